@@ -7,7 +7,6 @@ import gzip
 import io
 import lzma
 import math
-import threading
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping
@@ -21,9 +20,8 @@ from mjx_eval.data.limits import Allowance
 from mjx_eval.data.safe_pickle import Metered, SafeUnpickler, array_of
 
 _CUT_SHORT = "it may be truncated or damaged, so copy or save it again"
-parser_lock = threading.Lock()  # NumPy parses headers with `ast`, which threads can upset in 3.11
 
-_Header = tuple[tuple[int, ...], bool, np.dtype]  # shape, Fortran order, type
+type _Header = tuple[tuple[int, ...], bool, np.dtype]  # shape, Fortran order, type
 
 
 @contextlib.contextmanager
@@ -105,8 +103,7 @@ class NpzFile(Mapping[str, Any]):
 def _parse_header(size: bytes, text: bytes) -> _Header:
     npy = np.lib.format
     parse = npy.read_array_header_1_0 if len(size) == 2 else npy.read_array_header_2_0
-    with parser_lock:
-        return parse(io.BytesIO(size + text))
+    return parse(io.BytesIO(size + text))
 
 
 def open_member(archive: zipfile.ZipFile, name: str) -> IO[bytes]:

@@ -32,7 +32,7 @@ _SPELLINGS = {
 _FIELDS = {spelling: name for name, spellings in _SPELLINGS.items() for spelling in spellings}
 _LINES_BEFORE_HEADER = 20
 
-_Row = list[tuple[str, Any]]  # column and value
+type _Row = list[tuple[str, Any]]  # column and value
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ class Checked(NamedTuple):
     defects: list[Defect]
 
 
-Verdicts = dict[str, Checked | str]  # by part, "" for a file's only clip; text is a refusal
+type Verdicts = dict[str, Checked | str]  # by part, "" for a file's only clip; text is a refusal
 
 
 class Spool:

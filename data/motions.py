@@ -7,7 +7,7 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from mjx_eval.data.clip import Defect, Motion
 from mjx_eval.data.decode import Hints
@@ -22,7 +22,7 @@ from mjx_eval.data.verdict_cache import check_files
 
 log = logging.getLogger(__name__)
 
-Motions: TypeAlias = str | Path | Iterable[Motion]
+type Motions = str | Path | Iterable[Motion]
 
 _MOST_NAMES_ON_A_LINE = 10
 

@@ -4,9 +4,9 @@ Quaternions are wxyz, rotations 3 x 3 and poses 4 x 4. Products are written as s
 this small that fuses better than a matmul, and is never done at reduced precision.
 """
 
-from typing import Any, TypeAlias
+from typing import Any
 
-Array: TypeAlias = Any  # NumPy or JAX
+type Array = Any  # NumPy or JAX
 
 
 def _matrix(rows: list[list[Array]]) -> Array:

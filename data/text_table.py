@@ -17,7 +17,7 @@ DELIMITERS = ("\t", ";", "|", ",")
 _SPACES = " "
 _FILLER = "".join(DELIMITERS) + ' "\xa0\x1a'
 
-Line = tuple[int, str]  # its number, from 1, and its text
+type Line = tuple[int, str]  # its number, from 1, and its text
 
 
 @dataclass(frozen=True)

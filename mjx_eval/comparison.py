@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
@@ -18,8 +18,8 @@ from mjx_eval.scorer.checkpoint import PUBLISHED_LABEL
 from mjx_eval.summary import Column, columns, means, members_by_family, terms
 from mjx_eval.tables import Table, family_label, first_few, in_paper_order
 
-Verdict: TypeAlias = Literal["better", "worse", "not distinguishable"]
-Pair: TypeAlias = tuple[ClipResult, ClipResult]  # the baseline's, then the other run's
+type Verdict = Literal["better", "worse", "not distinguishable"]
+type Pair = tuple[ClipResult, ClipResult]  # the baseline's, then the other run's
 
 _SET_BY_FAILURE_RULE = ("success_rate", "avg_traj_length")
 

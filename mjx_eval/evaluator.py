@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 import numpy as np
@@ -34,8 +34,8 @@ from mjx_eval.trackers import Tracker, load_tracker
 
 log = logging.getLogger(__name__)
 
-Progress: TypeAlias = Callable[[int, int], None]  # (frames done, frames to do)
-ScorerSource: TypeAlias = Scorer | str | Path | None
+type Progress = Callable[[int, int], None]  # (frames done, frames to do)
+type ScorerSource = Scorer | str | Path | None
 
 _MOST_RERUNS = 3
 

@@ -1,15 +1,14 @@
 """95% intervals over clips: of a run's figures, and of the difference between two runs."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeAlias
 
 import numpy as np
 
 from mjx_eval.rows import ClipResult
 from mjx_eval.summary import Column, columns, means, members_by_family, terms
 
-Interval: TypeAlias = tuple[float, float]
-Intervals: TypeAlias = dict[str | None, dict[str, Interval]]  # family (None: all clips), figure
+type Interval = tuple[float, float]
+type Intervals = dict[str | None, dict[str, Interval]]  # family (None: all clips), figure
 
 RESAMPLES = 2000
 _TAIL = 0.025

@@ -36,7 +36,7 @@ class Program:
     def __init__(self, tracker: Tracker, engine: Engine, scorer: Scorer | None) -> None:
         self.tracker, self.engine, self.scorer = tracker, engine, scorer
         self.devices = engine.devices
-        self._on_cpu = self.devices[0].platform == "cpu"
+        self._on_cpu = engine.platform == "cpu"
         self.compilations = 0
         mesh = Mesh(np.array(self.devices), "lanes")
         by_lane, everywhere = PartitionSpec("lanes"), PartitionSpec()
@@ -76,8 +76,8 @@ class Program:
 
     @property
     def narrows(self) -> bool:
-        """`native` skips idle lanes for free, and one width keeps its results exact."""
-        return self.engine.name != "native"
+        """Where idle lanes are free there is no need, and one width keeps results exact."""
+        return not self.engine.skips_idle_lanes
 
     def batches(self, lanes: int) -> int:
         """How many parts of the lanes advance independently.
@@ -115,6 +115,17 @@ class Program:
         with jax.enable_x64(False):
             feed = jax.device_put(feed, self._by_lane)
             return self._compiled(shared, np.int32(number), lanes or self._blank(feed), feed)
+
+    def trace(self, shared: Shared, feed: Feed) -> jax.stages.Traced:
+        """The block for these inputs, to lower or compile it for devices that are not there."""
+
+        def on(sharding: NamedSharding, tree: Any) -> Any:
+            shapes = jax.eval_shape(lambda arrays: arrays, tree)
+            return jax.tree.map(lambda shape: shape.update(sharding=sharding), shapes)
+
+        lanes = jax.eval_shape(self._rollout(1).blank_lanes, feed)
+        inputs = *on(self._everywhere, (shared, np.int32(0))), *on(self._by_lane, (lanes, feed))
+        return self._compiled.trace(*inputs)
 
     def take(self, lanes: Lanes, chosen: np.ndarray) -> Lanes:
         return jax.jit(_take, out_shardings=self._by_lane)(lanes, chosen)

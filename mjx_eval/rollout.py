@@ -14,10 +14,9 @@ import jax.numpy as jnp
 
 from mjx_eval.conditions import MAX_ACTION_DELAY
 from mjx_eval.data.clip import ACTION_FEATURE_WIDTH, Clip, Trace
-from mjx_eval.data.errors import InputError
-from mjx_eval.data.g1 import JOINTS, NQ, NV
+from mjx_eval.data.g1 import NQ, NV
 from mjx_eval.data.rotations import Array
-from mjx_eval.engines.interface import Drive, Dynamics, Engine
+from mjx_eval.engines.interface import Drive, Dynamics, Engine, checked_advance
 from mjx_eval.tally import Outcome, Tally, add_frames, empty_tally, outcome_of, where
 from mjx_eval.trackers import Observation, Tracker
 from mjx_eval.windows import Logits, Windows, WindowScorer
@@ -151,9 +150,7 @@ class Rollout:
     def _act(self, weights: Any, robot: Robot, feed: Feed, offset: Array) -> tuple[Robot, Array]:
         """The robot with its new target and memory, and the `action` feature."""
         observation = self._observe(robot.qpos, robot.qvel, feed, offset)
-        action, memory = self.tracker.step(weights, robot.memory, observation)
-        if jnp.shape(action.target) != (len(JOINTS),):
-            raise InputError(f"a tracker must return 29 targets, not {jnp.shape(action.target)}")
+        action, memory = self.tracker.checked_step(weights, robot.memory, observation)
         # Written so that the neutral values change no bit.
         episode = feed.episode
         scaled = action.target + (episode.action_scale - 1) * (action.target - action.centre)
@@ -179,8 +176,8 @@ class Rollout:
 
         live = (feed.first_frame + offset < feed.episode.length) & ~robot.diverged
         drive = Drive(live, jnp.where(live[:, None], robot.target, 0), feed.kicks[:, offset])
-        state, reading, diverged, overflowed = self.engine.advance(
-            robot.state, feed.episode.dynamics, drive
+        state, reading, diverged, overflowed = checked_advance(
+            self.engine, robot.state, feed.episode.dynamics, drive
         )
         robot = robot._replace(
             state=state,

@@ -14,7 +14,7 @@ from mjx_eval.failure import TESTS
 from mjx_eval.metrics import METRICS
 from mjx_eval.tally import Outcome
 
-Ending = Literal["finished", "lost_track", "diverged"]
+type Ending = Literal["finished", "lost_track", "diverged"]
 
 
 @dataclass(frozen=True)

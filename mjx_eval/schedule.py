@@ -9,14 +9,12 @@ import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 import jax
 import numpy as np
 
 from mjx_eval.data.clip import Reading, Trace
 from mjx_eval.data.threads import in_threads
-from mjx_eval.engines.host_call import raise_if_failed
 from mjx_eval.jobs import Finished, Job, Running, next_feed
 from mjx_eval.program import Program
 from mjx_eval.rollout import BLOCK_FRAMES, Feed, Lanes, Report, Shared
@@ -24,8 +22,6 @@ from mjx_eval.stored_rollout import ALWAYS_KEPT
 
 # Each width is another compilation, so narrow in large steps and only for a long tail.
 _NARROW_BY, _NARROWEST, _SHORTEST_TAIL = 4, 32, 500
-
-T = TypeVar("T")
 
 
 @dataclasses.dataclass
@@ -63,7 +59,7 @@ class Scheduler:
         for job in sorted(jobs, key=lambda job: (-job.motion.frames, job.index)):
             queues[job.checkpoint].append(job)
         count = self.program.batches(self.width)
-        with contextlib.ExitStack() as stack:
+        with self.program.engine.own_errors(), contextlib.ExitStack() as stack:
             parts = (dataclasses.replace(self, width=self.width // count) for _ in range(count))
             batches = [stack.enter_context(contextlib.closing(p._blocks(queues))) for p in parts]
             for blocks in itertools.zip_longest(*batches, fillvalue=()):
@@ -99,7 +95,6 @@ class Scheduler:
             launcher.shutdown()
             if launched and not launched.exception():
                 jax.block_until_ready(launched.result()[1])
-            raise_if_failed()
 
     def _feed(self, running: list[Running | None]) -> Feed:
         started = time.perf_counter()
@@ -115,7 +110,7 @@ class Scheduler:
                 self.usage.compile_seconds += time.perf_counter() - started
         return launched
 
-    def _wait(self, result: Callable[[], T]) -> T:
+    def _wait[T](self, result: Callable[[], T]) -> T:
         started = time.perf_counter()
         value = result()
         self.usage.device_wait_seconds += time.perf_counter() - started
@@ -200,7 +195,6 @@ class Scheduler:
         if not self.whole_trace:
             report = report._replace(trace=_poses_and_contacts(report.trace))
         report = self._wait(functools.partial(jax.device_get, report))
-        raise_if_failed()
         trace, structure = jax.tree.flatten(report.trace)
         self.on_frames(sum(job.keep(first, trace, lane) for lane, job, first in stepped))
         finished = []

@@ -29,7 +29,7 @@ class Span:
     high: float
 
 
-Axes = Mapping[str, Sequence[Any] | Span]
+type Axes = Mapping[str, Sequence[Any] | Span]
 
 
 def plan_settings(axes: Axes, samples: int | None = None, seed: int = 0) -> list[dict[str, Any]]:

@@ -1,7 +1,6 @@
 """Swap left and right in frame features, which doubles the training data."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from mjx_eval.data.rotations import Array
 from mjx_eval.scorer.features import columns
 
 # Value i of the mirror image is value source[i] of the original, times sign[i].
-_Reflection: TypeAlias = tuple[np.ndarray, np.ndarray]  # (source, sign)
+type _Reflection = tuple[np.ndarray, np.ndarray]  # (source, sign)
 
 _POLAR, _AXIAL = (1, -1, 1), (-1, 1, -1)
 _POSE, _HEADING_VEL = (*_POLAR, 1, *_AXIAL), (1, -1, -1)

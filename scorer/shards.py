@@ -10,11 +10,10 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
-from mjx_eval.data.array_files import parser_lock
 from mjx_eval.data.errors import InputError
 from mjx_eval.data.extras import require
 from mjx_eval.data.files import write_text
@@ -26,9 +25,10 @@ PAIR_FRAMES = 250
 FEWEST_FRAMES = 4  # jerk needs this many
 DATASET = "dataset"  # who gave a stored label that does not say
 
-Choice: TypeAlias = Literal["first", "second", "similar", "bad_traj"]
+type Choice = Literal["first", "second", "similar", "bad_traj"]
+CHOICES: tuple[Choice, ...] = get_args(Choice.__value__)
 STRICT: tuple[Choice, Choice] = ("first", "second")
-Blocks: TypeAlias = Mapping[str, np.ndarray]  # each (frames, width)
+type Blocks = Mapping[str, np.ndarray]  # each (frames, width)
 
 CANDIDATES = ("candidate_0_npz", "candidate_1_npz")
 COLUMNS = {
@@ -199,9 +199,7 @@ def candidates(pair: Pair, row: Mapping[str, bytes], names: Sequence[str]) -> li
     """These blocks of both candidates' windows, from a row that `read_rows` gave."""
 
     def block(file: zipfile.ZipFile, name: str, start: int) -> np.ndarray:
-        inflated = io.BytesIO(file.read(f"{name}.npy"))
-        with parser_lock:
-            array = np.lib.format.read_array(inflated)
+        array = np.lib.format.read_array(io.BytesIO(file.read(f"{name}.npy")))
         array = array[start : start + pair.frames].astype(np.float32, copy=False)
         if array.shape != (shape := (pair.frames, BLOCK_WIDTHS[name])):
             raise ValueError(f"{name} of record {pair.record_id} is {array.shape}, not {shape}")

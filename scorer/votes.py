@@ -7,18 +7,18 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias, get_args
+from typing import Any, NamedTuple
 
 import filelock
 
 from mjx_eval.data.errors import InputError
-from mjx_eval.scorer.shards import Choice, check_version
+from mjx_eval.scorer.shards import CHOICES, Choice, check_version
 
 FORMAT_VERSION = 1
 JOURNAL = "labels.jsonl"
 RULE = "rule"  # the judge that `label --rule` votes as
 
-Votes: TypeAlias = dict[str, dict[str, Choice]]  # by judge, then by record; the oldest first
+type Votes = dict[str, dict[str, Choice]]  # by judge, then by record; the oldest first
 
 
 class Vote(NamedTuple):
@@ -48,7 +48,8 @@ def _whole_lines(content: bytes) -> bytes:
 
 
 def read_votes(folder: Path, record_ids: Collection[str]) -> Votes:
-    path, votes = folder / JOURNAL, Votes()
+    path = folder / JOURNAL
+    votes: Votes = {}
     lines = _whole_lines(path.read_bytes()).splitlines() if path.exists() else []
     for number, line in enumerate(lines, start=1):
         if not line.strip():
@@ -57,8 +58,8 @@ def read_votes(folder: Path, record_ids: Collection[str]) -> Votes:
             entry: dict[str, Any] = dict(json.loads(line))
             check_version(entry, path, FORMAT_VERSION)
             vote = Vote(known_as(entry["judge"], votes), entry["record_id"], entry["choice"])
-            if vote.choice not in (*get_args(Choice), None):
-                raise ValueError(f"its choice is none of {', '.join(get_args(Choice))}")
+            if vote.choice not in (*CHOICES, None):
+                raise ValueError(f"its choice is none of {', '.join(CHOICES)}")
             if vote.record_id not in record_ids:
                 raise ValueError(f"there is no pair {vote.record_id} in this folder")
         except InputError:

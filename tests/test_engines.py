@@ -1,4 +1,7 @@
 import functools
+import os
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import jax
@@ -10,6 +13,7 @@ from support import TWIST2_TRACES, load_trace, motor_spec, plain_loop, states_be
 from mjx_eval import Evaluator, InputError, engines, load_tracker
 from mjx_eval.data.clip import Reading, Trace
 from mjx_eval.data.generate import generated_motion
+from mjx_eval.engines import native
 from mjx_eval.engines.interface import Drive, Dynamics
 from mjx_eval.engines.scene import Scene
 from mjx_eval.scorer import features
@@ -82,6 +86,30 @@ def test_every_feature_block_matches_the_harness(shared, name, clip_name):
         else:
             allowed = 2e-3 if block == "foot_acc" else 2e-4 if "vel" in block else 2e-5
             assert error.max() < allowed, block
+
+
+@pytest.mark.slow
+def test_feet_that_meet_push_each_other_apart_on_warp_as_in_c():
+    """Warp's formula for two boxes stands in for its convex kernel."""
+    model, scene = motor_spec().compile(), Scene(None, 0.001)
+    qpos = np.tile(model.qpos0, (16, 1))
+    qpos[:, 2], qpos[:, 7:] = 2, np.random.default_rng(0).normal(0, 0.02, (16, 29))
+    boxes = {model.geom(f"{side}_foot_box_collision").id for side in ("left", "right")}
+    for pose in qpos:
+        data = mujoco.MjData(model)
+        data.qpos = pose
+        while not any(set(contact.geom) == boxes for contact in data.contact):
+            data.qpos[[8, 14]] += -1e-3, 1e-3
+            mujoco.mj_forward(model, data)
+        pose[:] = data.qpos
+    inward = qpos[:, 7:] + 0.2 * (np.eye(29)[7] - np.eye(29)[1])
+    ours, theirs = (
+        advance(roomy(name, scene), qpos, np.zeros((16, 35)), GAINS, inward).reading.qpos
+        for name in ("warp", "native")
+    )
+    error = abs(ours - theirs).max(axis=1)
+    print(error)
+    assert error.max() < 5e-3
 
 
 def foot_forces(model, data):
@@ -181,16 +209,21 @@ def test_an_engine_that_was_asked_for_is_not_used_if_it_fails_its_check(accelera
         engines.choose_engine("warp", Scene(None, 0.001))
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", ["jax", "warp"])
+@pytest.mark.parametrize("name", [pytest.param("jax", marks=pytest.mark.slow), "warp", "sparse"])
 def test_mjx_engines_pass_the_check_against_c(name):
+    from mjx_eval.engines import mjx
+
     scene = Scene(None, 0.001)
-    errors = engines.check_against_c(engines.make_engine(name, scene), scene)
+    if name == "sparse":  # as on a TPU
+        engine = mjx.JaxEngine(scene, platform="tpu")
+        assert all(mjx.mjx.is_sparse(model) for model in engine._models)
+    else:
+        engine = engines.make_engine(name, scene)
+    errors = engines.check_against_c(engine, scene)
     assert errors["qpos"] < 2e-4
     assert errors["foot_force"] < 2
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", ["jax", "warp"])
 def test_a_clip_that_overflows_is_run_again_and_not_failed(name, monkeypatch, pd_evaluator):
     from mjx_eval.engines import mjx, scene
@@ -202,3 +235,73 @@ def test_a_clip_that_overflows_is_run_again_and_not_failed(name, monkeypatch, pd
     assert results.provenance["usage"]["reruns"] == 1
     assert results.overall.success_count == 1
     assert results.overall.mpjpe == pytest.approx(pd_evaluator.run(motions).overall.mpjpe, rel=0.01)
+
+
+@pytest.mark.parametrize(("cuda", "said"), [((12, 8), "only CUDA 12.8"), (None, "finds none")])
+def test_an_old_driver_is_named_before_warp_meets_it(monkeypatch, cuda, said):
+    import warp
+
+    gpu = SimpleNamespace(platform="gpu", device_kind="NVIDIA A100")
+    monkeypatch.setattr(jax, "local_devices", lambda: [gpu])
+    monkeypatch.setattr(warp, "get_cuda_driver_version", lambda: cuda)
+    with pytest.raises(InputError, match=f"driver R580 or newer, and .*{said}"):
+        engines.choose_engine("warp", Scene(None, 0.001))
+
+
+def test_warp_says_when_it_compiles_and_not_when_it_loads_its_cache(tmp_path):
+    (tmp_path / "one_kernel.py").write_text("""
+import logging, warp
+from mjx_eval.engines.warp_runtime import report_compilation
+logging.basicConfig(level="INFO")
+report_compilation()
+@warp.kernel
+def fill(values: warp.array[float]):
+    values[warp.tid()] = 1.0
+warp.launch(fill, 1, [warp.zeros(1, device="cpu")], device="cpu")
+""")
+    first, second = (
+        subprocess.run(
+            [sys.executable, tmp_path / "one_kernel.py"],
+            env=os.environ | {"WARP_CACHE_PATH": str(tmp_path / "cache")},
+            capture_output=True,
+            text=True,
+            check=True,
+        )
+        for _ in range(2)
+    )
+    assert "Warp is compiling" in first.stderr
+    assert "compiling" not in second.stderr
+    assert first.stdout == second.stdout == ""
+
+
+def test_an_error_in_c_mujocos_callback_reaches_the_caller_as_it_was(pd_evaluator, monkeypatch):
+    def fail(*_):
+        raise MemoryError("no room for the batch")
+
+    motions = [generated_motion("wave", 60)]
+    with monkeypatch.context() as patch:
+        patch.setattr(native._Simulator, "frame", fail)
+        with pytest.raises(MemoryError, match="no room for the batch"):
+            pd_evaluator.run(motions)
+    assert pd_evaluator.run(motions).overall.valid == 1
+
+
+@pytest.mark.skipif(jax.__version_info__ < (0, 12), reason="JAX 0.11 caches no callback")
+def test_a_cached_native_program_calls_the_scene_of_its_own_run(tmp_path):
+    """The two scenes differ only in a value that the program never sees."""
+    script = """
+import sys, mjx_eval
+from mjx_eval.data.generate import generated_motion
+run = mjx_eval.evaluate("pd", [generated_motion("wave", 5)], scorer=None, scene=sys.argv[1])
+print(run.overall.mpjpe)
+"""
+    cache = {"JAX_COMPILATION_CACHE_DIR": str(tmp_path / "programs")}
+    found = []
+    for gravity in (-9.81, -3):
+        spec = motor_spec()
+        spec.option.gravity[2] = gravity
+        (tmp_path / "scene.xml").write_text(spec.to_xml())
+        words = [sys.executable, "-c", script, tmp_path / "scene.xml"]
+        found.append(float(subprocess.check_output(words, env=os.environ | cache)))
+        assert len(list((tmp_path / "programs").glob("jit__block*"))) == 1
+    assert found[1] < found[0]

@@ -225,3 +225,16 @@ def test_twist2_on_the_sample_agrees_with_the_reference_harness(cli, shared, tmp
 def test_an_unknown_setting_is_refused():
     with pytest.raises(InputError, match="whole_body, trunk"):
         Evaluator(load_tracker("pd"), termination="head")
+
+
+@pytest.mark.parametrize(
+    ("step", "cause"),
+    [
+        (lambda w, memory, o: (Action(jnp.zeros(23), 0, 0), memory), r"29 targets.*\(23,\)"),
+        (lambda w, memory, o: (Action(*[jnp.zeros(29)] * 3), jnp.zeros(4)), "that `init` made"),
+    ],
+)
+def test_a_tracker_that_returns_a_wrong_shape_is_told_so(step, cause):
+    tracker = Tracker("wrong", step, pd.GAINS, init=lambda _: jnp.zeros(3))
+    with pytest.raises(InputError, match=cause):
+        evaluate(tracker, [generated_motion("wave", 5)], scorer=None)

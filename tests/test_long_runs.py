@@ -191,6 +191,26 @@ def test_hosts_with_different_settings_are_not_merged(clips, tmp_path):
         assert "host 1 differs from host 0 in its settings" in errors
 
 
+def assert_start_alike(folder, wanted):
+    found = Results.load(folder)
+    assert [row.clip for row in found.clips] == [row.clip for row in wanted.clips[:4]]
+    for row in found.clips:
+        poses = (run.rollout(row).trace.robot.qpos[:10] for run in (found, wanted))
+        np.testing.assert_allclose(*poses, atol=5e-4)
+    assert found.overall.mpjpe == pytest.approx(
+        Results(wanted.clips[:4], wanted.provenance).overall.mpjpe, rel=0.02
+    )
+    return found.provenance["device"]
+
+
+@pytest.mark.parametrize("engine", ["jax", "warp"])
+def test_mjx_engines_agree_with_native_on_two_devices(clips, uninterrupted, tmp_path, engine):
+    options = "--engine", engine, "--limit", 4, "--lanes", 1
+    code, errors = ended(start(clips, tmp_path, *options, env={"JAX_NUM_CPU_DEVICES": "2"}))
+    assert code == 0, errors
+    assert assert_start_alike(tmp_path, uninterrupted)["count"] == 2
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("engine", ["jax", "warp"])
 def test_mjx_engines_run_on_two_hosts_of_two_devices(
@@ -200,11 +220,8 @@ def test_mjx_engines_run_on_two_hosts_of_two_devices(
     options = "--engine", engine, "--limit", 4, "--lanes", 1
     for code, errors in on_two_hosts(clips, tmp_path, options, options):
         assert code == 0, errors
-    found = Results.load(tmp_path)
-    assert [row.clip for row in found.clips] == [row.clip for row in uninterrupted.clips[:4]]
-    for row in found.clips:
-        poses = (run.rollout(row).trace.robot.qpos[:10] for run in (found, uninterrupted))
-        np.testing.assert_allclose(*poses, atol=5e-4)
+    device = assert_start_alike(tmp_path, uninterrupted)
+    assert (device["count"], device["hosts"]) == (2, 2)
 
 
 def test_narrowing_the_batch_changes_no_rollout(monkeypatch, pd_evaluator, tmp_path):

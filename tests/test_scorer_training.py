@@ -1,4 +1,3 @@
-import ast
 import dataclasses
 import json
 import os
@@ -6,7 +5,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from collections import Counter
 
 import jax
@@ -167,23 +165,6 @@ def test_an_epoch_has_each_pair_plain_and_mirrored_and_can_start_at_any_step(
     assert samples(pair_stream.epoch([8])) != samples(whole)
     for skip in (1, 6, 15):
         assert samples(pair_stream.epoch([7], skip)) == samples(whole[skip:])
-
-
-def test_the_streams_threads_never_parse_two_array_headers_at_once(pairs, monkeypatch):
-    """Early releases of Python 3.11 can raise SystemError if they do (CPython's gh-106905)."""
-    inside, crowds, parse = [], [], ast.literal_eval
-
-    def slow_parse(text):
-        inside.append(text)
-        time.sleep(0.001)
-        crowds.append(len(inside))
-        inside.pop()
-        return parse(text)
-
-    reading = stream.PairStream(PairSet.load(pairs).train[:16], ScorerConfig(**TINY), 4, 4)
-    monkeypatch.setattr(ast, "literal_eval", slow_parse)
-    list(reading.in_order())
-    assert set(crowds) == {1}
 
 
 def test_validation_takes_whole_motions_and_follows_the_manifest_that_names_them(pairs, tmp_path):

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 import numpy as np
@@ -14,7 +14,7 @@ from mjx_eval.data.files import existing
 
 log = logging.getLogger(__name__)
 
-_Keys: TypeAlias = tuple[str, ...]
+type _Keys = tuple[str, ...]
 
 
 def restore_weights(path: str | Path, like: Any) -> Any:

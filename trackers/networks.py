@@ -1,7 +1,7 @@
 """The Flax layers that the paper's trackers are built from, each for one robot."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import flax.linen as nn
 import numpy as np
@@ -9,7 +9,7 @@ from flax.errors import FlaxError
 
 from mjx_eval.data.rotations import Array
 
-Layer: TypeAlias = dict[str, np.ndarray]
+type Layer = dict[str, np.ndarray]
 
 # What importing raises when a file holds some other network.
 MISFIT = (LookupError, ValueError, TypeError, FlaxError)

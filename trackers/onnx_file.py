@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -17,7 +17,7 @@ from mjx_eval.data.rotations import Array
 from mjx_eval.trackers.networks import Layer, from_torch
 from mjx_eval.trackers.onnx_reference import evaluate
 
-Probe: TypeAlias = Callable[[np.random.Generator], Any]
+type Probe = Callable[[np.random.Generator], Any]
 
 _TOLERANCE = 1e-4  # of the largest output, or of 1
 _STEPPED = {"Round", "Floor", "Ceil", "ArgMax", "ArgMin", "TopK"}

@@ -8,7 +8,7 @@ the opsets in which `axes` is an attribute and those in which it is an input. A 
 import functools
 import math
 from collections.abc import Callable
-from typing import Annotated, Any, TypeAlias
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +18,7 @@ from onnx import helper
 from mjx_eval.data.rotations import Array
 
 # An input that must be known while tracing. It arrives as a Python number or list.
-Static: TypeAlias = Annotated[Any, "static"]
+type Static = Any
 
 
 def _divide(a: Array, b: Array) -> Array:

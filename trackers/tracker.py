@@ -1,16 +1,19 @@
 """What a tracker is: two pure functions over an observation, and the gains of its motors."""
 
+import contextlib
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from mjx_eval.data.clip import Clip
 from mjx_eval.data.errors import InputError
+from mjx_eval.data.g1 import JOINTS
 from mjx_eval.data.rotations import Array
 
 if TYPE_CHECKING:
@@ -76,9 +79,9 @@ class Tracker:
     # (weights, memory, observation) -> (action, memory)
     step: Callable[[Any, Any, Observation], tuple[Action, Any]]
     gains: Gains
-    weights: Any = ()
+    weights: chex.ArrayTree = ()
     # The first observation of a clip -> memory
-    init: Callable[[Observation], Any] = _no_memory
+    init: Callable[[Observation], chex.ArrayTree] = _no_memory
     timestep: float = 0.001  # s, of the physics
     reach: tuple[int, int] = (0, 0)  # the lowest and highest frame offset that `step` reads
     reads: tuple[str, ...] = Clip._fields  # the others are None, and not sent to the device
@@ -93,3 +96,25 @@ class Tracker:
                 f"a tracker's name is also its folder's, and {self.name!r} cannot be;"
                 " choose one with no slash and no leading dot"
             )
+        with _refusing(f"{self.name}'s kp, kd and limit need a value for each joint"):
+            chex.assert_shape([np.asarray(gain) for gain in self.gains], (len(JOINTS),))
+
+    def checked_step(
+        self, weights: chex.ArrayTree, memory: chex.ArrayTree, observation: Observation
+    ) -> tuple[Action, chex.ArrayTree]:
+        """`step`. The checks are made while it is traced, and cost a run nothing."""
+        action, after = self.step(weights, memory, observation)
+        with _refusing(f"a tracker must return {len(JOINTS)} targets"):
+            chex.assert_shape(jnp.asarray(action.target), (len(JOINTS),))
+        with _refusing("a tracker's `step` must return memory of the shapes that `init` made"):
+            chex.assert_trees_all_equal_shapes(*jax.tree.map(jnp.asarray, (memory, after)))
+        return action, after
+
+
+@contextlib.contextmanager
+def _refusing(rule: str) -> Iterator[None]:
+    """A shape that chex finds wrong here is the user's mistake, not ours."""
+    try:
+        yield
+    except AssertionError as error:
+        raise InputError(f"{rule}: {str(error).partition('failed: ')[2]}") from error

@@ -4,7 +4,9 @@ import contextlib
 import copy
 import functools
 import io
-from typing import Any
+import warnings
+from collections.abc import Sequence
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -20,14 +22,28 @@ from mjx_eval.engines.scene import Scene
 with contextlib.redirect_stdout(io.StringIO()):  # it prints when Warp is not installed
     from mujoco import mjx
 
+# NumPy 2.6 warns MJX of a change to the type of an index, which users can do nothing about.
+warnings.filterwarnings("ignore", "np.append converted", FutureWarning, r"mujoco\.mjx\.")
+
+_JACOBIAN = mujoco.mjtJacobian
+
 
 class _MjxEngine:
     name: str
+    skips_idle_lanes = False
 
-    def __init__(self, scene: Scene, room: int = 1) -> None:
+    def __init__(
+        self, scene: Scene, room: int = 1, devices: Sequence[jax.Device] = (), platform: str = ""
+    ) -> None:
+        """`devices` and `platform` are for building a program for hardware that is not here."""
         self._scene, self._room = scene, room
+        self.devices = list(devices or jax.local_devices())
+        self.platform = platform or self.devices[0].platform
+        # MJX commits what it makes to one device, and every device needs it. So it is kept on
+        # the host, and becomes a constant of the program.
+        self._workbench = jax.local_devices()[0]
         try:
-            self._stepping, self._sensing = self._put(scene.stepping), self._put(scene.sensing)
+            self._models = jax.device_get((self._put(scene.stepping), self._put(scene.sensing)))
         except NotImplementedError as error:
             raise InputError(
                 f"the {self.name} engine cannot run this scene ({error}); use --engine native"
@@ -44,12 +60,11 @@ class _MjxEngine:
     def _overflowed(self, data: Any) -> Array:
         raise NotImplementedError
 
-    @property
-    def devices(self) -> list[jax.Device]:
-        return jax.local_devices()
+    def own_errors(self) -> contextlib.nullcontext[None]:
+        return contextlib.nullcontext()
 
-    def roomier(self) -> "_MjxEngine":
-        return type(self)(self._scene, 4 * self._room)
+    def roomier(self) -> Self:
+        return type(self)(self._scene, 4 * self._room, self.devices, self.platform)
 
     def pack(self, state: np.ndarray) -> np.ndarray:
         return state.astype(np.float32)
@@ -57,14 +72,17 @@ class _MjxEngine:
     def advance(self, state: Array, dynamics: Dynamics, drive: Drive) -> Advanced:
         # Idle lanes hang in the air, where they take no contacts and few solver iterations.
         state = jnp.where(drive.live[:, None], state, self._idle)
-        with jax.ensure_compile_time_eval():
-            blank = self._blank_data(len(state))
-        fields = self._scene.lane_fields(dynamics)
-        return jax.vmap(functools.partial(self._frame, blank))(state, fields, dynamics.limit, drive)
+        no_mesh = jax.sharding.AbstractMesh((), ())
+        with jax.sharding.use_abstract_mesh(no_mesh), jax.ensure_compile_time_eval():
+            blank = jax.device_get(self._blank_data(len(state)))
+        frame = functools.partial(self._frame, *jax.tree.map(jnp.asarray, (self._models, blank)))
+        return jax.vmap(frame)(state, self._scene.lane_fields(dynamics), dynamics.limit, drive)
 
-    def _frame(self, blank: Any, state: Array, fields: Any, limit: Array, drive: Drive) -> Advanced:
+    def _frame(
+        self, models: Any, blank: Any, state: Array, fields: Any, limit: Array, drive: Drive
+    ) -> Advanced:
         shared, actuators = fields
-        stepping = self._stepping.replace(**shared, **actuators)
+        stepping, sensing = models[0].replace(**shared, **actuators), models[1].replace(**shared)
 
         def step(carry: tuple[Any, Array, Array], _: None) -> tuple[Any, None]:
             data, diverged, overflowed = carry
@@ -82,7 +100,7 @@ class _MjxEngine:
         start = data, jnp.array(False), jnp.array(False)
         (data, diverged, overflowed), _ = jax.lax.scan(step, start, length=self._scene.steps)
         torque = data.actuator_force
-        sensed = mjx.forward(self._sensing.replace(**shared), data.replace(ctrl=torque))
+        sensed = mjx.forward(sensing, data.replace(ctrl=torque))
         cvel = sensed.cvel[self._scene.keypoint_bodies]
         return Advanced(
             jnp.concatenate([data.qpos, data.qvel, data.qacc_warmstart]),
@@ -99,10 +117,13 @@ class JaxEngine(_MjxEngine):
         model = copy.copy(model)
         model.numeric("max_contact_points").data[:] *= self._room
         self._slots = int(model.numeric("max_contact_points").data[0])
-        return mjx.put_model(model, self.devices[0], impl="jax")
+        if self.platform == "tpu" and model.opt.jacobian == _JACOBIAN.mjJAC_AUTO:
+            model.opt.jacobian = _JACOBIAN.mjJAC_SPARSE  # MJX's choice, for the default backend
+        self._blueprint = model
+        return mjx.put_model(model, self._workbench, impl="jax")
 
     def _blank_data(self, lanes: int) -> Any:
-        return mjx.make_data(self._stepping, self.devices[0], impl="jax")
+        return mjx.make_data(self._blueprint, self._workbench, impl="jax")
 
     def _overflowed(self, data: Any) -> Array:
         """MJX keeps the deepest contacts of each dimension: if all touch, more may have."""
@@ -118,11 +139,18 @@ class WarpEngine(_MjxEngine):
     _CONSTRAINTS_PER_LANE = 192
 
     def _put(self, model: mujoco.MjModel) -> Any:
-        import warp
+        from mjx_eval.engines import warp_runtime
 
-        warp.config.log_level = warp.LOG_WARNING
+        warp_runtime.report_compilation()
+        if self._workbench.platform != "cpu":
+            warp_runtime.require_driver()
+        graph_mode = warp_runtime.graph_mode(self.platform)
+        model = copy.copy(model)
+        # The feet's boxes then meet by a formula. The general convex kernel would take half of
+        # the first compilation, and 30 times the scratch memory.
+        model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_NATIVECCD)
         # With x64 off a contact sensor's bit overflows the two masks, and -1 means every type.
-        return mjx.put_model(model, self.devices[0], impl="warp").tree_replace(
+        return mjx.put_model(model, self._workbench, "warp", graph_mode).tree_replace(
             {
                 "_impl.sensor_plain_types": -1,
                 "_impl.sensor_maybe_plain_types": -1,
@@ -133,7 +161,7 @@ class WarpEngine(_MjxEngine):
     def _blank_data(self, lanes: int) -> Any:
         return mjx.make_data(
             self._scene.stepping,
-            self.devices[0],
+            self._workbench,
             impl="warp",
             naconmax=self._CONTACTS_PER_LANE * self._room * max(lanes, 4),
             njmax=self._CONSTRAINTS_PER_LANE * self._room,

@@ -4,17 +4,19 @@ import contextlib
 import copy
 import threading
 from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
 
 import jax
 import mujoco
 import numpy as np
+from jax.experimental.buffer_callback import buffer_callback
 from mujoco.batch import Batch, SimulationError
 
 from mjx_eval.data.errors import InputError
 from mjx_eval.data.g1 import JOINTS, KEYPOINTS, NQ, NV
 from mjx_eval.data.rotations import Array
 from mjx_eval.data.threads import cores
-from mjx_eval.engines.host_call import host_call
 from mjx_eval.engines.interface import QPOS, QVEL, WARMSTART, Advanced, Drive, Dynamics
 from mjx_eval.engines.mujoco_globals import silent_and_untimed
 from mjx_eval.engines.scene import Scene
@@ -30,11 +32,14 @@ _OUT_OF_ROOM = [int(_WARNING.mjWARN_CONTACTFULL), int(_WARNING.mjWARN_CNSTRFULL)
 
 class NativeEngine:
     name = "native"
+    platform = "cpu"
+    skips_idle_lanes = True
 
     def __init__(self, scene: Scene) -> None:
         self._scene = scene
         self._spare: dict[int, list[_Simulator]] = defaultdict(list)  # by lane count
         self._lock = threading.Lock()
+        self._failure: BaseException | None = None
         self._read = jax.jit(jax.vmap(scene.read))
 
     @property
@@ -66,9 +71,28 @@ class NativeEngine:
         )
         flag = per_lane(dtype=np.bool_)
         result = per_lane(state.shape[1], dtype=np.uint32), raw, flag, flag
-        name = f"mjx_eval_native_{self._scene.digest}"
-        state, raw, *flags = host_call(name, self._simulate, result, state, dynamics, drive)
+        state, raw, *flags = buffer_callback(self._fill, result)(state, dynamics, drive)
         return Advanced(state, self._read(dynamics.limit, *raw), *flags)
+
+    def _fill(self, context: Any, outputs: Any, *inputs: Any) -> None:
+        try:
+            values = jax.tree.leaves(self._simulate(*jax.tree.map(np.asarray, inputs)))
+        except BaseException as failure:
+            self._failure = failure
+            raise
+        for output, value in zip(jax.tree.leaves(outputs), values, strict=True):
+            np.asarray(output)[...] = value
+
+    @contextlib.contextmanager
+    def own_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception:
+            # Only an exception's text crosses XLA.
+            failure, self._failure = self._failure, None
+            if failure is None:
+                raise
+            raise failure from None
 
     def advance_now(self, state: np.ndarray, dynamics: Dynamics, drive: Drive) -> Advanced:
         """`advance` outside a program, which works even if JAX was told to leave the CPU alone."""

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 
@@ -13,13 +12,15 @@ from mjx_eval.rows import ClipResult
 from mjx_eval.scorer.features import rollout_blocks
 from mjx_eval.stored_rollout import StoredRollout
 
-_Run: TypeAlias = Results | str | Path
-Runs: TypeAlias = _Run | Iterable[_Run]
+type _Run = Results | str | Path
+type Runs = _Run | Iterable[_Run]
 
 
 def named_runs(runs: Runs) -> dict[str, Results]:
     """By tracker, or by folder where that does not tell them apart."""
-    loaded = [as_results(run) for run in ([runs] if isinstance(runs, _Run) else runs)]
+    loaded = [
+        as_results(run) for run in ([runs] if isinstance(runs, Results | str | Path) else runs)
+    ]
     for run in loaded:
         if run.folder is None or not run.provenance["settings"].get("save_rollouts"):
             raise InputError(

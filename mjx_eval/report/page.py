@@ -5,7 +5,7 @@ import html
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import jinja2
 from markupsafe import Markup
@@ -21,7 +21,7 @@ from mjx_eval.report.replay import asset, replay_script
 from mjx_eval.results import Results, as_results
 from mjx_eval.tables import family_label, in_paper_order
 
-Run: TypeAlias = Results | str | Path
+type Run = Results | str | Path
 
 _MARK = '<meta name="generator" content="mjx-eval report">'
 # Amber is the ghost's and red is a failure's.

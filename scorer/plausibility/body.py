@@ -6,16 +6,15 @@ Coordinates have the names and signs of OpenSim's Rajagopal model. The limits ar
 
 import itertools
 from collections.abc import Mapping
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 Variant = Literal["revised", "paper"]
 SIDES = ("l", "r")
-_T = TypeVar("_T")
 
 
-def _both_sides(table: Mapping[str, _T]) -> dict[str, _T]:
+def _both_sides[T](table: Mapping[str, T]) -> dict[str, T]:
     return {f"{name}_{side}": value for side in SIDES for name, value in table.items()}
 
 

@@ -12,7 +12,7 @@ from mjx_eval.scorer.plausibility import body
 from mjx_eval.scorer.plausibility.joints import ARM, LEG, Joints
 from mjx_eval.scorer.plausibility.movement import Movement, median, stacked
 
-Points = Mapping[str, np.ndarray]  # (frames, 3) by the names of names.py; NaN where unknown
+type Points = Mapping[str, np.ndarray]  # (frames, 3) by the names of names.py; NaN where unknown
 
 METRES = {"m": 1.0, "dm": 0.1, "cm": 0.01, "mm": 0.001, "in": 0.0254}
 # Our figures for an adult of about 1.7 m. The radii are slim, since flesh gives way.
