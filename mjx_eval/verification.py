@@ -159,7 +159,7 @@ def _sample(clips: Sequence[ClipResult], count: int, seed: int) -> list[ClipResu
     if seed < 0:
         raise InputError(f"--seed is {seed}; give 0 or more")
     random = np.random.default_rng(seed)
-    families = [random.permutation(members) for members in members_by_family(clips).values()]
+    families = [random.permutation(m).tolist() for m in members_by_family(clips).values()]
     in_turn = itertools.zip_longest(*(families[i] for i in random.permutation(len(families))))
     chosen = [position for turn in in_turn for position in turn if position is not None]
     return [clips[position] for position in sorted(chosen[:count])]

@@ -108,7 +108,6 @@ def test_feet_that_meet_push_each_other_apart_on_warp_as_in_c():
         for name in ("warp", "native")
     )
     error = abs(ours - theirs).max(axis=1)
-    print(error)
     assert error.max() < 5e-3
 
 

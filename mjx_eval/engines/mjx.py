@@ -75,7 +75,8 @@ class _MjxEngine:
         no_mesh = jax.sharding.AbstractMesh((), ())
         with jax.sharding.use_abstract_mesh(no_mesh), jax.ensure_compile_time_eval():
             blank = jax.device_get(self._blank_data(len(state)))
-        frame = functools.partial(self._frame, *jax.tree.map(jnp.asarray, (self._models, blank)))
+        models, blank = jax.tree.map(jnp.asarray, (self._models, blank))
+        frame = functools.partial(self._frame, models, blank)
         return jax.vmap(frame)(state, self._scene.lane_fields(dynamics), dynamics.limit, drive)
 
     def _frame(

@@ -107,7 +107,8 @@ def _draw(
             f"these runs have {len(windows) * len(matches)} different pairs, and --count is"
             f" {count}; give a count from 1 to that, or runs on more clips"
         )
-    taken = Counter((np.arange(count) * len(windows) + random.integers(len(windows))) // count)
+    places = (np.arange(count) * len(windows) + random.integers(len(windows))) // count
+    taken = Counter(places.tolist())
     uses, lead, draws = np.zeros(len(matches)), dict.fromkeys(names, 0), []
     for index, times in taken.items():
         for match in np.argsort(uses + random.random(len(uses)))[:times]:

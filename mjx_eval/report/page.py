@@ -73,7 +73,9 @@ def watch(runs: Run | Iterable[Run], clip: str | None = None) -> Embedded:
 
 
 def _load(runs: Run | Iterable[Run]) -> list[Results]:
-    results = [as_results(run) for run in ([runs] if isinstance(runs, Run) else runs)]
+    results = [
+        as_results(run) for run in ([runs] if isinstance(runs, Results | str | Path) else runs)
+    ]
     if not results or not all(run.clips for run in results):
         raise InputError("there is no clip to report on; give the folders of finished runs")
     return results
