@@ -36,14 +36,16 @@ def traced_block(engine: Any, tracker: Any, lanes: int) -> Any:
     """With the policy, physics, metrics and scorer, and this many lanes on each device."""
     import jax
 
-    from mjx_eval import load_scorer
     from mjx_eval.data.generate import generated_motion
     from mjx_eval.failure import watched_by
     from mjx_eval.jobs import Job, Running, next_feed
     from mjx_eval.program import Program
     from mjx_eval.rollout import Shared
+    from mjx_eval.scorer.checkpoint import weight_shapes
+    from mjx_eval.scorer.model import Scorer, ScorerConfig
 
-    scorer, motion = load_scorer("proxy"), generated_motion("walk", 50)
+    scorer = Scorer(ScorerConfig(), weight_shapes(ScorerConfig()))
+    motion = generated_motion("walk", 50)
     running = Running(Job(motion, 0), motion.load(), tracker, engine)
     feed = next_feed([running] * lanes * len(engine.devices), tracker)
     stacked = jax.tree.map(lambda array: array[None], tracker.weights)

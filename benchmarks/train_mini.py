@@ -15,11 +15,11 @@ import mujoco
 import numpy as np
 import optax
 import tyro
+from improvise import improvise_clip
 
 from mjx_eval.data import rotations
 from mjx_eval.data.clip import Clip
 from mjx_eval.data.g1 import NQ, NV
-from mjx_eval.data.improvise import improvise_clip
 from mjx_eval.data.rotations import Array
 from mjx_eval.engines.interface import Drive, Dynamics, at_rest
 from mjx_eval.engines.native import NativeEngine

@@ -1,78 +1,84 @@
 """Make the scorer that ships as `--scorer proxy`.
 
-    python benchmarks/train_proxy.py TWIST2.onnx WORK
+    python benchmarks/train_proxy.py TWIST2.onnx YAHMP.onnx WORK
 
-Copy WORK/proxy/scorer.npz over scorer/proxy.npz. Run it again to resume.
+Copy WORK/scorer.npz over scorer/proxy.npz. Run it again to resume.
 """
 
 from pathlib import Path
 
+import jax
+import numpy as np
 import tyro
+from improvise import improvise_clip
 
-from mjx_eval import cli
-from mjx_eval.conditions import Conditions
-from mjx_eval.data.generate import GENERATORS, generated_motion
-from mjx_eval.evaluator import Evaluator, Variant
-from mjx_eval.trackers import load_tracker
+from mjx_eval import (
+    Conditions,
+    Evaluator,
+    Motion,
+    Variant,
+    align,
+    load_tracker,
+    make_pairs,
+    train_scorer,
+)
+from mjx_eval.cli.console import show
+from mjx_eval.preferences.rule import label_by_rule
+from mjx_eval.scorer.checkpoint import save_scorer
+from mjx_eval.scorer.learner import PairModel
+from mjx_eval.scorer.model import Scorer
+from mjx_eval.scorer.pair_set import PairSet
 
-# One clip of each kind at each length. Seed 0 is the demo's, which the proxy never sees.
-LENGTHS = (250, 500, 180, 250, 400, 250, 330, 250, 120, 250)
+CLIPS, PAIRS = 160, 3000
 # Each criterion of the rule gets runs that break it mildly, and runs that break it badly.
 RUNS = {
     "twist2": {
         "plain": Conditions(),
-        "shaky": Conditions(sensor_noise=0.5),
-        "noisy": Conditions(sensor_noise=1.5),
-        "rattled": Conditions(sensor_noise=3),
-        "late": Conditions(action_delay=2),
-        "slippery": Conditions(friction=0.2),
-        "weak": Conditions(kp_scale=0.5, payload=4),
-        "ringing": Conditions(kp_scale=1.6, kd_scale=0.4),
-        "lagging": Conditions(reference_delay=15),
-        "pushed": Conditions(push=1.2),
+        "noisy": Conditions(sensor_noise=1),
+        "slippery": Conditions(friction=0.3),
+        "lagging": Conditions(reference_delay=10),
     },
-    "pd": {
-        "plain": Conditions(),
-        "noisy": Conditions(reference_noise=0.02),
-    },
+    "yahmp": {"plain": Conditions(), "weak": Conditions(kp_scale=0.7, payload=3)},
+    "mini": {"plain": Conditions(), "late": Conditions(action_delay=1)},
 }
-PAIRS = 2400
-# Errors from the reference carry over to unseen motions better than poses in the world do.
-TRAINING = """
-    --blocks next ref_foot_contact ref_joint_vel joint_vel foot_contact foot_vel
-    --downsample-rate 5 --d-model 48 --nhead 2 --num-layers 1 --dim-feedforward 96
-    --epochs 12 --batch 16 --learning-rate 2e-3 --weight-decay 0.01
-"""
 
 
-def simulate(twist2: Path, folder: Path) -> list[Path]:
+def labelled_pairs(weights: dict[str, Path], work: Path) -> PairSet:
+    if (work / "pairs").exists():
+        return label_by_rule(work / "pairs")
+    random = np.random.default_rng(0)
     motions = [
-        generated_motion(kind, frames, seed)
-        for seed, frames in enumerate(LENGTHS, start=1)
-        for kind in GENERATORS
+        Motion.of(improvise_clip(int(random.choice([120, 250, 250])), random), f"improvised {i}")
+        for i in range(CLIPS)
     ]
     runs = []
     for name, conditions in RUNS.items():
-        tracker = load_tracker(name, twist2 if name == "twist2" else None)
-        variants = [Variant(c, out=folder / f"{name}-{key}") for key, c in conditions.items()]
+        tracker = load_tracker(name, weights.get(name))
+        variants = [Variant(c, out=work / f"{name}-{key}") for key, c in conditions.items()]
         evaluator = Evaluator(tracker, None, engine="native", lanes=32, save_rollouts=True)
-        evaluator.run_many(motions, variants)
-        runs += [Path(str(variant.out)) for variant in variants]
-    return runs
+        runs += evaluator.run_many(motions, variants)
+    return label_by_rule(make_pairs(runs, work / "pairs", count=PAIRS))
 
 
-def main(twist2: Path, work: Path, /) -> int:
-    pairs, proxy = str(work / "pairs"), str(work / "proxy")
-    commands = [
-        ["label", pairs, "--rule"],
-        ["train", pairs, "--out", proxy, *TRAINING.split()],
-        ["align", pairs, "--scorer", proxy],
-    ]
-    if not Path(pairs).exists():
-        runs = map(str, simulate(twist2, work / "runs"))
-        commands.insert(0, ["pairs", *runs, "--out", pairs, "--count", str(PAIRS)])
-    return next(filter(None, (cli.main(["scorer", *words]) for words in commands)), 0)
+def spread_out(scorer: Scorer, pairs: PairSet) -> Scorer:
+    """The rule is never unsure, so training leaves nearly every score at 0 or 100.
+
+    Scaling the logit changes no pair's order. The middle half of the windows gets 25 points.
+    """
+    model = PairModel(scorer.config)
+    fit, _ = pairs.fit_and_validation()
+    logits, _ = model.logits(scorer.weights, model.stream(fit, 16).in_order())
+    scale = 1 / np.ptp(np.quantile(logits, [0.25, 0.75]))
+    return Scorer(scorer.config, jax.tree.map(lambda w: np.float32(scale) * w, scorer.weights))
+
+
+def main(twist2: Path, yahmp: Path, work: Path, /) -> None:
+    pairs = labelled_pairs({"twist2": twist2, "yahmp": yahmp}, work)
+    recipe = {"architecture": "faults", "epochs": 3, "batch": 32, "learning_rate": 0.5}
+    trained = train_scorer(pairs, work / "training", **recipe).scorer
+    save_scorer(spread_out(trained, pairs), work)
+    show(align(pairs, work).table())
 
 
 if __name__ == "__main__":
-    raise SystemExit(tyro.cli(main))
+    tyro.cli(main)

@@ -68,13 +68,9 @@ class NpzFile(Mapping[str, Any]):
 
     def __getitem__(self, key: str) -> Any:
         if key not in self._arrays:
-            file, (shape, fortran, dtype) = self._open(key)
+            file, header = self._open(key)
             with self._reading():
-                if dtype.hasobject:
-                    self._arrays[key] = SafeUnpickler(file).load()
-                else:
-                    content = file.read(math.prod(shape) * dtype.itemsize)
-                    self._arrays[key] = array_of(content, dtype, shape, "F" if fortran else "C")
+                self._arrays[key] = _read_content(file, header)
         return self._arrays[key]
 
     def shape(self, key: str) -> tuple[int, ...]:
@@ -92,11 +88,43 @@ class NpzFile(Mapping[str, Any]):
         if key not in self._opened:
             member = self._members[key]
             with self._reading():
-                file: Any = Metered(open_member(self._archive, member), self._allowance)
-                size = file.read(2 if np.lib.format.read_magic(file) == (1, 0) else 4)
-                text = file.read(min(int.from_bytes(size, "little"), 2**16))
-                self._opened[key] = file, _parse_header(size, text)
+                file = Metered(open_member(self._archive, member), self._allowance)
+                self._opened[key] = file, _read_header(file)
         return self._opened[key]
+
+
+def read_npy(stream: IO[bytes], name: object) -> Any:
+    """One array, or the plain values that `np.save` pickled."""
+    file = Metered(stream, Allowance(name))
+    return _read_content(file, _read_header(file))
+
+
+def load_npy(path: Path) -> Any:
+    with path.open("rb") as file, reading_as(path, "an NPY file", _CUT_SHORT):
+        return read_npy(file, path)
+
+
+def npy_shape(path: Path) -> tuple[int, ...]:
+    with path.open("rb") as file, reading_as(path, "an NPY file", _CUT_SHORT):
+        return _read_header(Metered(file, Allowance(path)))[0]
+
+
+def load_npz(path: Path) -> dict[str, Any]:
+    with contextlib.closing(NpzFile(path)) as file:
+        return dict(file)
+
+
+def _read_header(file: Any) -> _Header:
+    size = file.read(2 if np.lib.format.read_magic(file) == (1, 0) else 4)
+    return _parse_header(size, file.read(min(int.from_bytes(size, "little"), 2**16)))
+
+
+def _read_content(file: Metered, header: _Header) -> Any:
+    shape, fortran, dtype = header
+    if dtype.hasobject:
+        return SafeUnpickler(file).load()
+    content = file.read(math.prod(shape) * dtype.itemsize)
+    return array_of(content, dtype, shape, "F" if fortran else "C")
 
 
 @functools.lru_cache(maxsize=256)

@@ -13,11 +13,12 @@ import numpy as np
 from mjx_eval.data import rotations
 from mjx_eval.data.clip import FAMILIES, NO_FAMILY, Clip, Motion
 from mjx_eval.data.errors import InputError
-from mjx_eval.data.files import replacing
-from mjx_eval.data.layouts import motion_suffixes
+from mjx_eval.data.files import remove_drafts, replacing, sync_folder, user_path
 from mjx_eval.data.listing import MANIFEST_NAME, family_named
 from mjx_eval.data.manifest import Listed, manifest_entry
 from mjx_eval.data.motions import Motions, find_motions
+from mjx_eval.data.own_output import record_conversion
+from mjx_eval.data.sources import without_suffix
 from mjx_eval.data.threads import in_threads
 
 log = logging.getLogger(__name__)
@@ -31,7 +32,7 @@ def convert_motions(
     progress: Callable[[int, int], None] | None = None,
 ) -> Path:
     """Write `out/FAMILY/NAME.npz` for each clip, then their manifest, and return its path."""
-    motions, out = find_motions(motions), Path(out).expanduser()
+    motions, out = find_motions(motions), user_path(out)
     families = [
         family_named(default_family) if m.family == NO_FAMILY else m.family for m in motions
     ]
@@ -47,13 +48,19 @@ def convert_motions(
         write_new(out / job[1], _npz_bytes(job[0].load()))
         return job[0].frames
 
-    # Files that are already there go first, so that a clash stops this before much is written.
-    jobs = sorted(zip(motions, paths, strict=True), key=lambda job: not (out / job[1]).exists())
-    done, to_do = 0, sum(motion.frames for motion in motions)
-    for frames in in_threads(write, jobs):
+    # Files that are already there go first, so that a clash stops this before anything is written.
+    jobs = list(zip(motions, paths, strict=True))
+    new = [job for job in jobs if not (out / job[1]).exists()]
+    done, to_do = sum(in_threads(write, set(jobs) - set(new))), sum(m.frames for m in motions)
+    record_conversion(out, [path for _, path in new])
+    remove_drafts(out / path for path in [*paths, MANIFEST_NAME])
+    for frames in in_threads(write, new):
         done += frames
         if progress:
             progress(done, to_do)
+    # The manifest says that the clips are whole, so they must be on the disk before it is.
+    for folder in {out, *((out / path).parent for path in paths)}:
+        sync_folder(folder)
     write_new(out / MANIFEST_NAME, manifest)
     if others := sorted(set(families) - set(FAMILIES)):
         log.warning(
@@ -78,15 +85,8 @@ def write_new(path: Path, content: bytes) -> None:
     if path.exists():
         return refuse_to_replace(path, content)
     path.parent.mkdir(parents=True, exist_ok=True)
-    # It can be made again, and waiting for the disk takes longer than making it.
-    with replacing(path, durable=False) as file:
+    with replacing(path, tidy=False) as file:
         file.write(content)
-
-
-def without_suffix(name: str) -> str:
-    """`a/b.pkl#c` becomes `a/b#c`."""
-    suffixes = "|".join(map(re.escape, motion_suffixes()))
-    return re.sub(f"({suffixes})(?=#|$)", "", name, flags=re.IGNORECASE)
 
 
 def _npz_bytes(clip: Clip) -> bytes:

@@ -1,5 +1,6 @@
 """From a file's frames to poses at 50 Hz in our order, or to the reason why there are none."""
 
+import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,9 +10,9 @@ import numpy as np
 from mjx_eval.data import limits
 from mjx_eval.data.defects import sign_flips
 from mjx_eval.data.errors import InputError
-from mjx_eval.data.g1 import FPS
+from mjx_eval.data.g1 import FPS, JOINTS
 from mjx_eval.data.layouts.layout import Recording
-from mjx_eval.data.orders import JOINT_COLUMNS, QUAT_COLUMNS, Choice, choose_orders, qpos_of
+from mjx_eval.data.orders import JOINT_COLUMNS, QUAT_COLUMNS, Choice, Orders, choose_orders, qpos_of
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class Decoded:
     fps_from: str
     quat: Choice
     joint: Choice
+    locked: tuple[str, ...]  # joints that the file lacks, which stay at zero
     stored: Mapping[str, np.ndarray]  # more of `Clip`'s arrays, if they hold for these poses
 
     @property
@@ -70,21 +72,23 @@ class Decoded:
         if not self.as_is:
             qpos[:, :2] -= self.qpos[0, :2]
             qpos[sign_flips(qpos[:, 3:7]).cumsum() % 2 == 1, 3:7] *= -1
-        return (qpos if self.frames == len(qpos) else _resample(qpos, self.frames)).astype("f")
+        return (qpos if self.fps == FPS else _resample(qpos, self.fps, self.frames)).astype("f")
 
 
-def decode(recording: Recording, hints: Hints) -> Decoded:
+def decode(recording: Recording, hints: Hints, borrowed: Orders) -> Decoded:
     _refuse_nonsense(recording)
     fps, fps_from = _rate(recording, hints)
-    limits.check_duration(len(recording.joints), fps)
-    stored = recording.stored if fps == FPS else {}
-    if "kpt2gv_pose" in stored:
-        quat, joint = Choice("wxyz"), Choice("mujoco")
-    else:
-        quat, joint = choose_orders(recording, fps, hints.quat_order, hints.joint_order)
+    limits.check_duration(len(recording.position), fps)
+    quat, joint = choose_orders(
+        recording, fps, Orders(hints.quat_order, hints.joint_order), borrowed
+    )
     qpos = qpos_of(recording, slice(None), quat.order, joint.order)
-    reordered = (quat.order, joint.order) != ("wxyz", "mujoco")
-    decoded = Decoded(qpos, fps, fps_from, quat, joint, {} if reordered else stored)
+    locked = recording.joints.missing or tuple(
+        itertools.compress(JOINTS, JOINT_COLUMNS[joint.order] < 0)
+    )
+    unchanged = (fps, quat.order, joint.order) == (FPS, "wxyz", "mujoco")
+    stored = recording.stored if unchanged else {}
+    decoded = Decoded(qpos, fps, fps_from, quat, joint, locked, stored)
     if decoded.frames < 2:
         raise InputError(f"lasts less than one step at {FPS} Hz; a clip needs at least 2 frames")
     return decoded
@@ -101,19 +105,19 @@ def _rate(recording: Recording, hints: Hints) -> tuple[float, str]:
 
 
 def _refuse_nonsense(recording: Recording) -> None:
-    if (frames := len(recording.joints)) < 2:
+    if (frames := len(recording.position)) < 2:
         raise InputError(f"has {frames} frame(s); a clip needs at least 2")
     arrays = {
         "root position": recording.position,
         "root rotation": recording.quat,
-        "joint angles": recording.joints,
+        "joint angles": recording.joints.angles,
         **recording.stored,
     }
     for name, array in arrays.items():
         if not (finite := np.isfinite(array)).all():
             frame = finite.reshape(frames, -1).all(axis=1).argmin()
             raise InputError(f"has NaN or infinity in frame {frame}, in its {name}; mend or cut it")
-    angles = abs(recording.joints)
+    angles = abs(recording.joints.angles)
     if (angles > 2 * np.pi).mean() > 0.05 or angles.max() > 10 * np.pi:
         raise InputError(
             f"has joint angles of up to {angles.max():.3g}, which look like degrees;"
@@ -133,9 +137,9 @@ def _refuse_nonsense(recording: Recording) -> None:
         )
 
 
-def _resample(qpos: np.ndarray, frames: int) -> np.ndarray:
-    """Evenly from the first pose to the last: linear, with slerp for the root."""
-    at = np.linspace(0, len(qpos) - 1, frames)
+def _resample(qpos: np.ndarray, fps: float, frames: int) -> np.ndarray:
+    """Frame k is at k / 50 s, wherever the clip ends: linear, with slerp for the root."""
+    at = np.minimum(np.arange(frames) * fps / FPS, len(qpos) - 1)
     before = np.minimum(at.astype(int), len(qpos) - 2)
     start, end, share = qpos[before], qpos[before + 1], (at - before)[:, None]
     resampled = start + share * (end - start)

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from dataclasses import dataclass
+from http.client import responses
 from pathlib import Path, PurePosixPath
 
 from mjx_eval.data.errors import InputError
@@ -10,6 +11,13 @@ from mjx_eval.data.files import cache_dir, sha256_of
 
 # No SHA-256 of the released checkpoint is certain, but its id in the authors' repository is.
 HUMANSCORE_GIT_BLOB = "bf02a1a7926a274fe4cbe4b12af429c2b542002b"
+SONIC_REVISION = "6733128a3d8a523b1418b06bca3cdf61c8b0987f"
+_REMEDIES = {
+    **dict.fromkeys((401, 403), "get access (for a dataset, run `hf auth login`)"),
+    402: "your download quota is used up, so run `hf auth login` or wait for its renewal,",
+    404: "check any mirror, or upgrade mjx-eval,",
+    429: "wait five minutes",  # the window over which Hugging Face counts requests
+}
 
 
 def git_blob_id(content: bytes, algorithm: str = "sha1") -> str:
@@ -79,7 +87,7 @@ def _github(
 
 
 def _sonic(folder: str, encoder: str, decoder: str) -> tuple[File, ...]:
-    url = f"{hub_url()}/nvidia/GEAR-SONIC/resolve/main/{folder}"
+    url = f"{hub_url()}/nvidia/GEAR-SONIC/resolve/{SONIC_REVISION}/{folder}"
     digests = {"model_encoder.onnx": encoder, "model_decoder.onnx": decoder}
     return tuple(File(name, url + name, digest) for name, digest in digests.items())
 
@@ -192,3 +200,14 @@ def cached_path(name: str) -> Path | None:
     """Where `mjx-eval fetch NAME` has put it; None if it has not, or if there is no such name."""
     download = CATALOGUE.get(ALIASES.get(name, name))
     return download.path if download and all(map(Path.is_file, download.needed)) else None
+
+
+def download_failed(what: str, error: BaseException) -> InputError:
+    """With the remedy that the server's answer calls for, if there was one."""
+    answers = (getattr(e, "response", None) for e in (error, error.__cause__, error.__context__))
+    status = next((answer.status_code for answer in answers if answer is not None), 0)
+    cause = f"{status} {responses.get(status, '')}" if status else error.__cause__ or error
+    return InputError(
+        f"could not download {what} ({cause}); {_REMEDIES.get(status, 'check the connection')}"
+        " and fetch again, which keeps the files that have arrived"
+    )

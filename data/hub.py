@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from mjx_eval.data.downloads import File, HubFolder, hub_url
+from mjx_eval.data.downloads import File, HubFolder, download_failed, hub_url
 from mjx_eval.data.errors import InputError
 from mjx_eval.data.extras import require
 from mjx_eval.data.files import write_text
@@ -66,9 +66,13 @@ def list_files(source: HubFolder, revision: str) -> dict[str, File]:
     return files
 
 
-def login_headers() -> dict[str, str]:
-    """With the token of a user who has logged in, which Requests drops on a redirect elsewhere."""
-    return require("huggingface_hub.utils", "hub").build_hf_headers()
+def download(source: HubFolder, revision: str, name: str, folder: Path) -> Path:
+    """Bring one file to somewhere below `folder`. The library resumes, retries and keeps pace."""
+    with _asking_about(source) as (hub, api):
+        hub.utils.disable_progress_bars("huggingface_hub.http_get")  # one bar for each file
+        hub.utils.disable_progress_bars("huggingface_hub.xet_get")
+        where = {"repo_type": "dataset", "revision": revision, "local_dir": folder}
+        return Path(api.hf_hub_download(source.repository, f"{source.folder}/{name}", **where))
 
 
 @contextmanager
@@ -76,8 +80,6 @@ def _asking_about(source: HubFolder) -> Iterator[tuple[Any, Any]]:
     hub = require("huggingface_hub", "hub")
     try:
         yield hub, hub.HfApi(endpoint=hub_url())
-    except (OSError, hub.errors.HTTPError) as error:
-        raise InputError(
-            f"could not list {source.repository} at {hub_url()} ({error}); check the connection,"
-            " and run `hf auth login` if the dataset asks for it"
-        ) from error
+    # The library raises a RuntimeError where it cannot read the server's own explanation.
+    except (hub.errors.HTTPError, hub.errors.LocalEntryNotFoundError, RuntimeError) as error:
+        raise download_failed(f"{source.repository} at {hub_url()}", error) from error

@@ -2,14 +2,16 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from unicodedata import normalize
 
 from mjx_eval.data.clip import FAMILIES, NO_FAMILY
 from mjx_eval.data.layouts import files_of_clip_folder, files_read_for, motion_suffixes
+from mjx_eval.data.layouts.pose_table import holds_poses
 from mjx_eval.data.manifest import Listed, is_manifest, read_manifest
+from mjx_eval.data.own_output import converted_in, results_in
 from mjx_eval.data.text_table import letters_of
 
 log = logging.getLogger(__name__)
@@ -42,8 +44,15 @@ def list_entries(path: Path, manifest: Path | None = None) -> list[Entry]:
     if (path / MANIFEST_NAME).is_file():
         return _from_manifest(path / MANIFEST_NAME, path)
     if path.is_dir():
-        return [_entry(file, path) for file in _files_below(path, set())]
+        return [_entry(file, path) for file in _search(path)]
     return _from_manifest(path, path.parent) if is_manifest(path) else [_entry(path, path.parent)]
+
+
+def list_together(paths: Sequence[Path]) -> list[Entry]:
+    """Each clip is named by its path below the folder that holds them all."""
+    entries = [entry for path in paths for entry in list_entries(path)]
+    root = Path(os.path.commonpath([entry.file.parent for entry in entries] or [Path()]))
+    return [_entry(entry.file, root, entry.part, entry.listed) for entry in entries]
 
 
 def _entry(file: Path, root: Path, part: str | None = None, listed: Listed | None = None) -> Entry:
@@ -59,22 +68,45 @@ def _entry(file: Path, root: Path, part: str | None = None, listed: Listed | Non
     return Entry(file, part, str(name), family_named(listed.family) or by_folder, listed)
 
 
-def _files_below(folder: Path, visited: set[Path]) -> Iterator[Path]:
-    """In order of name. Links are followed, except back into a folder above."""
+def _search(folder: Path) -> list[Path]:
+    """Converted clips are most likely copies of the others, so they count only where alone."""
+    converted: set[Path] = set()
+    files = list(_files_below(folder, set(), set(), converted))
+    originals = [file for file in files if file not in converted]
+    if 0 < len(originals) < len(files):
+        copies = os.path.commonpath([file.parent for file in files if file in converted])
+        log.info("left out what `convert` wrote in %s; give that folder to use it", copies)
+    return originals or files
+
+
+def _files_below(
+    folder: Path, visited: set[Path], results: set[Path], converted: set[Path]
+) -> Iterator[Path]:
+    """In order of name. Links are followed, except back into a folder above. Fills the last two."""
     if folder.resolve() in visited:
         return
+    results |= results_in(folder)
+    converted |= converted_in(folder)
     clip_files = files_of_clip_folder(folder)
-    suffixes = set(motion_suffixes()) - {".txt"}  # in a folder, those are notes
     for path in sorted(folder.iterdir()):
-        if path.name.startswith((".", "__MACOSX")) or path in clip_files[1:]:
+        if path.name.startswith((".", "__MACOSX")) or path in clip_files[1:] or path in results:
             continue
         if path.is_dir():
-            yield from _files_below(path, visited | {folder.resolve()})
-        elif path.suffix.lower() in suffixes:
-            if path.is_file() and os.access(path, os.R_OK) and is_manifest(path):
-                log.warning("%s is a manifest, and is not used unless you give its path", path)
-            else:
-                yield path
+            yield from _files_below(path, visited | {folder.resolve()}, results, converted)
+        elif _may_be_a_clip(path):
+            yield path
+
+
+def _may_be_a_clip(path: Path) -> bool:
+    suffix, readable = path.suffix.lower(), path.is_file() and os.access(path, os.R_OK)
+    if suffix == ".txt" or suffix not in motion_suffixes():  # in a folder, text files are notes
+        return False
+    if suffix == ".npy":  # and so are means, weights and other such arrays
+        return readable and holds_poses(path)
+    if readable and is_manifest(path):
+        log.warning("%s is a manifest, and is not used unless you give its path", path)
+        return False
+    return True
 
 
 def _from_manifest(manifest: Path, folder: Path) -> list[Entry]:

@@ -17,8 +17,9 @@ from mjx_eval.data.decode import Decoded, Hints, decode
 from mjx_eval.data.defects import find_defects
 from mjx_eval.data.errors import InputError
 from mjx_eval.data.files import sha256_of
-from mjx_eval.data.g1 import NQ
+from mjx_eval.data.g1 import FPS, NQ
 from mjx_eval.data.layouts import files_read_for, layout_of, open_motion
+from mjx_eval.data.orders import Orders
 from mjx_eval.data.reference import derive_clip
 
 
@@ -29,10 +30,16 @@ class Checked(NamedTuple):
     digest: str
     detected: str  # the layout and how it was read; empty for the benchmark's own
     stored_fps: float | None
+    orders: Orders  # as it was read
+    shown: Orders  # those of them that its motion shows
     defects: list[Defect]
 
 
 type Verdicts = dict[str, Checked | str]  # by part, "" for a file's only clip; text is a refusal
+
+
+class NoRoom(InputError):
+    """No fault of the file that was being read."""
 
 
 class Spool:
@@ -44,10 +51,20 @@ class Spool:
 
     def put(self, qpos: np.ndarray) -> tuple[int, int]:
         with self._lock:
-            if self._file is None:
-                self._file = tempfile.TemporaryFile()  # noqa: SIM115 (closed with this object)
-                weakref.finalize(self, self._file.close)
-            return self._file.seek(0, os.SEEK_END), self._file.write(qpos.tobytes())
+            try:
+                if self._file is None:
+                    # Unbuffered, so that a full disk shows here and not when the file is closed.
+                    self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+                    weakref.finalize(self, self._file.close)
+                start, content = self._file.seek(0, os.SEEK_END), qpos.tobytes()
+                while content:
+                    content = content[self._file.write(content) :]
+            except OSError as error:
+                raise NoRoom(
+                    f"cannot write to the temporary folder {tempfile.tempdir or ''}"
+                    f" ({error.strerror}); make room there, or set TMPDIR to another"
+                ) from error
+            return start, qpos.nbytes
 
     def get(self, start: int, size: int) -> np.ndarray:
         assert self._file
@@ -57,8 +74,8 @@ class Spool:
 
 
 class MotionFile:
-    def __init__(self, path: Path, hints: Hints, spool: Spool) -> None:
-        self.path, self.hints = path, hints
+    def __init__(self, path: Path, hints: Hints, borrowed: Orders, spool: Spool) -> None:
+        self.path, self.hints, self.borrowed = path, hints, borrowed
         self._spool, self._lock = spool, threading.Lock()
         self._spooled: dict[str, tuple[int, int]] = {}
         self.stamp = self._stamp()
@@ -75,6 +92,8 @@ class MotionFile:
                 verdicts[part] = _describe(decoded, layout, [*content, part])
                 if not decoded.stored:
                     self._spooled[part] = self._spool.put(decoded.poses())
+        except NoRoom:
+            raise
         except InputError as error:
             return {"": self._cause(error)}
         return verdicts
@@ -114,7 +133,7 @@ class MotionFile:
                 names = [f"{i}_{name}" for i, name in enumerate(names)]
             for name, part in zip(names, parts.values(), strict=True):
                 try:
-                    yield name, layout.name, decode(layout.read(part), self.hints)
+                    yield name, layout.name, decode(layout.read(part), self.hints, self.borrowed)
                 except InputError as error:
                     yield name, layout.name, self._cause(error)
 
@@ -126,18 +145,32 @@ class MotionFile:
 
 def _describe(decoded: Decoded, layout: str, content: list[str]) -> Checked:
     quat, joint, stored_rate = decoded.quat, decoded.joint, decoded.fps_from == "file"
-    identity = repr([*content, float(decoded.fps), quat.order, joint.order])
+    identity = [*content, float(decoded.fps), quat.order, joint.order]
+    if joint.order == "asap23":
+        identity[-1] = "mujoco"  # as stored runs have it: the poses are the same
+    if decoded.fps != FPS:
+        identity.append("frame k at k / 50 s")  # stored runs without this have other poses
     detected = [
         layout,
         "its own rate" if stored_rate else f"{decoded.fps:g} Hz ({decoded.fps_from})",
-        *[f"{quat.order} quaternions ({quat.reason})"] * bool(quat.reason),
-        *[f"{joint.order} joint order ({joint.reason})"] * bool(joint.reason),
     ]
+    for choice, what in ((quat, "quaternions"), (joint, "joint order")):
+        if choice.reason:
+            detected.append(f"{choice.order} {what} ({choice.reason})")
+    if decoded.locked:
+        detected.append(
+            f"{len(decoded.locked)} joints locked at zero ({', '.join(decoded.locked)})"
+        )
     defects = find_defects(decoded.qpos, decoded.fps, converted=not decoded.as_is)
+    for choice, kind in ((quat, "quaternion order"), (joint, "joint order")):
+        if choice.doubt:
+            defects.append(Defect(kind, 0, 1, choice.doubt))
     return Checked(
         decoded.frames,
-        hashlib.sha256(identity.encode()).hexdigest(),
-        "" if decoded.as_is else ", ".join(detected),
+        hashlib.sha256(repr(identity).encode()).hexdigest(),
+        "" if decoded.as_is and not (quat.reason or joint.reason) else ", ".join(detected),
         decoded.fps if stored_rate else None,
-        defects + [Defect("quaternion order", 0, 1, quat.doubt)] * bool(quat.doubt),
+        Orders(quat.order, joint.order),
+        Orders(*(choice.order if choice.shown else None for choice in (quat, joint))),
+        defects,
     )

@@ -5,24 +5,24 @@ import functools
 import logging
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from mjx_eval.data.checking import Checker
 from mjx_eval.data.clip import Defect, Motion
 from mjx_eval.data.decode import Hints
 from mjx_eval.data.defects import find_defects
 from mjx_eval.data.errors import InputError
 from mjx_eval.data.files import existing
 from mjx_eval.data.g1 import FPS
-from mjx_eval.data.listing import Entry, list_entries
-from mjx_eval.data.motion_file import Checked, MotionFile, Spool, Verdicts
+from mjx_eval.data.listing import Entry, list_entries, list_together
+from mjx_eval.data.motion_file import Checked, MotionFile
 from mjx_eval.data.selection import Selection
-from mjx_eval.data.verdict_cache import check_files
 
 log = logging.getLogger(__name__)
 
-type Motions = str | Path | Iterable[Motion]
+type Motions = str | Path | Iterable[Motion | str | Path]
 
 _MOST_NAMES_ON_A_LINE = 10
 
@@ -36,10 +36,14 @@ class MotionList(list[Motion]):
         # These two know only the clips that came from files.
         self.defects: dict[str, list[Defect]] = {}
         self.entries: dict[str, Entry] = {}
+        # What finds them again: a name or an absolute path, and the keywords of `find_motions`.
+        self.location: str | None = None
+        self.reading: dict[str, Any] = {}
 
 
 def find_motions(source: Motions, *, skip_invalid: bool = False, **options: Any) -> MotionList:
-    """The clips of a file, a folder, a manifest, "demo" or "humantracker", or of a list.
+    """The clips of a file, a folder, a manifest, "demo" or "humantracker", or of a list
+    of clips or of paths.
 
     The other keywords are those of `survey_motions`. Invalid clips are all named in one error,
     or with `skip_invalid` in `MotionList.skipped`. Defects are logged as warnings.
@@ -47,7 +51,7 @@ def find_motions(source: Motions, *, skip_invalid: bool = False, **options: Any)
     motions = survey_motions(source, **options)
     if motions is source:
         return motions
-    if motions.skipped and not (skip_invalid and motions) and isinstance(source, str | Path):
+    if motions.skipped and not (skip_invalid and motions) and not isinstance(source, MotionList):
         raise InputError(_refusal(motions))
     if motions.skipped:
         log.warning("\n- ".join([f"skipping {_clips(motions.skipped)}:", *_causes(motions)]))
@@ -75,11 +79,15 @@ def survey_motions(
     hints = Hints(fps, quat_order, joint_order)
     selection = Selection(families, match, limit, skip_flipped)
     found = _resolve(source)
-    if isinstance(found, Path):
-        entries = list_entries(found, existing(manifest, "--manifest") if manifest else None)
-        motions, any_at_all = _read_entries(found, entries, hints, selection), bool(entries)
-    else:
+    if isinstance(found, MotionList):
         motions, any_at_all = _select(found, selection), bool(found)
+    else:
+        index = existing(manifest, "--manifest") if manifest else None
+        entries = list_entries(found[0], index) if len(found) == 1 else list_together(found)
+        motions, any_at_all = _read_entries(found[0], entries, hints, selection), bool(entries)
+        motions.location = os.path.abspath(found[0]) if len(found) == 1 else None
+        reading = dataclasses.asdict(hints) | {"manifest": index and os.path.abspath(index)}
+        motions.reading = {key: value for key, value in reading.items() if value}
     if not any_at_all:
         raise InputError(f"no clips in {source}; give .npz, .pkl or .csv files, or a manifest")
     if not motions and not motions.skipped:
@@ -96,14 +104,36 @@ def defects_by_clip(motions: MotionList) -> dict[str, list[Defect]]:
     }
 
 
-def _resolve(source: Motions) -> Path | MotionList:
-    if not isinstance(source, str | Path):
-        return source if isinstance(source, MotionList) else MotionList(source)
-    if source == "demo" and not os.path.exists(source):
-        from mjx_eval.data.generate import demo_motions
+def demo_list() -> MotionList:
+    from mjx_eval.data.generate import demo_motions
 
-        return MotionList(demo_motions())
-    if source == "humantracker" and not os.path.exists(source):
+    motions = MotionList(demo_motions())
+    motions.location = "demo"
+    return motions
+
+
+def _resolve(source: Motions) -> list[Path] | MotionList:
+    if isinstance(source, MotionList):
+        return source
+    if isinstance(source, str | Path):
+        if source == "demo" and not _holds_clips(source):
+            return demo_list()
+        return [_locate(source)]
+    items = list(source)
+    clips = [item for item in items if isinstance(item, Motion)]
+    paths = [item for item in items if isinstance(item, str | Path)]
+    if len(items) not in (len(clips), len(paths)):
+        raise InputError("a list of motions must hold only paths, or only `Motion`s")
+    return [_locate(path) for path in paths] or MotionList(clips)
+
+
+def _holds_clips(name: str) -> bool:
+    """A folder of that name may be just where results went."""
+    return os.path.exists(name) and bool(list_entries(Path(name)))
+
+
+def _locate(source: str | Path) -> Path:
+    if source == "humantracker" and not _holds_clips(source):
         from mjx_eval.data.downloads import cached_path
 
         if path := cached_path(source):
@@ -121,6 +151,7 @@ def _select(motions: MotionList, selection: Selection) -> MotionList:
     wanted = [m for m in motions if m.family in families and selection.wants(m.name)]
     selected = MotionList(wanted[: selection.limit], motions.skipped)
     selected.entries = motions.entries
+    selected.location, selected.reading = motions.location, motions.reading
     return selected
 
 
@@ -128,10 +159,11 @@ def _read_entries(
     dataset: Path, entries: list[Entry], hints: Hints, selection: Selection
 ) -> MotionList:
     families = selection.wanted_families(entry.family for entry in entries)
+    checker = Checker(dataset, entries, hints)
     if len(entries) > 1:
         entries = [e for e in entries if e.family in families and _may_want(selection, e)]
     motions, detected = MotionList([]), Counter[str]()
-    for entry, file, verdict in _checked(dataset, entries, hints, selection.limit):
+    for entry, file, verdict in checker.clips(entries, selection.limit):
         name = _name(entry)
         if not selection.wants(name) and (entry.part or isinstance(verdict, Checked)):
             continue
@@ -161,33 +193,14 @@ def _name(entry: Entry) -> str:
     return f"{entry.name}#{entry.part}" if entry.part else entry.name
 
 
-def _checked(
-    dataset: Path, entries: list[Entry], hints: Hints, limit: int | None
-) -> Iterator[tuple[Entry, MotionFile, Checked | str]]:
-    """Each clip's verdict. With a limit, later files are checked only if they are asked for."""
-    spool, start, size = Spool(), 0, limit or len(entries)
-    open_file = functools.cache(functools.partial(MotionFile, spool=spool))
-    verdicts: dict[MotionFile, Verdicts] = {}
-    while batch := entries[start : start + size]:
-        files = [open_file(entry.file, hints.unless(entry.listed.hints)) for entry in batch]
-        new = [file for file in dict.fromkeys(files) if file not in verdicts]
-        verdicts.update(zip(new, check_files(new, dataset), strict=True))
-        for entry, file in zip(batch, files, strict=True):
-            parts = verdicts[file]
-            if entry.part is not None and not isinstance(parts.get(""), str):
-                missing = "is not a clip of that file; `mjx-eval check FILE` lists their names"
-                parts = {entry.part: parts.get(entry.part, missing)}
-            for part, verdict in parts.items():
-                yield dataclasses.replace(entry, part=part or entry.part), file, verdict
-        start, size = start + size, 2 * size
-
-
 def _as_read(entry: Entry, file: MotionFile, verdict: Checked) -> Entry:
     """With every hint that it was read with, so that a new manifest needs no options."""
     listed, stored = entry.listed.hints.fps, verdict.stored_fps
     if listed and stored and abs(listed / stored - 1) > 0.01:
         log.warning("%s stores %g Hz, which is used, not the listed %g", entry.name, stored, listed)
     hints = dataclasses.replace(file.hints, fps=None if stored else file.hints.fps)
+    if any(file.borrowed):  # a split may part it from its neighbours
+        hints = Hints(hints.fps, *verdict.orders)
     return dataclasses.replace(entry, listed=dataclasses.replace(entry.listed, hints=hints))
 
 

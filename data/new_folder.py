@@ -2,11 +2,11 @@
 
 import contextlib
 import shutil
-import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
 from mjx_eval.data.errors import InputError
+from mjx_eval.data.files import draft_of, remove_drafts
 
 
 @contextlib.contextmanager
@@ -15,7 +15,8 @@ def new_folder(path: Path) -> Iterator[Path]:
     if path.exists() and (path.is_file() or any(path.iterdir())):
         raise InputError(f"{path} exists and is not empty; choose another folder")
     path = path.resolve()
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.part")
+    remove_drafts([path])
+    draft = draft_of(path)
     draft.mkdir(parents=True)
     try:
         yield draft

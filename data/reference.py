@@ -25,10 +25,15 @@ def _completed(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         poses, cvel = _keypoints_in_heading_frame(qpos, arrays["qvel"], heading)
         arrays = {"kpt2gv_pose": poses, "kpt_cvel_in_gv": cvel} | arrays
     if "gv_vel" not in arrays:
-        arrays["gv_vel"] = _heading_velocity(qpos, heading)
+        arrays["gv_vel"] = heading_velocity(qpos)
     if "foot_contact" not in arrays:
         arrays["foot_contact"] = _foot_contact(arrays["kpt2gv_pose"], arrays["gv_vel"])
     return arrays
+
+
+def keypoint_poses(qpos: np.ndarray) -> np.ndarray:
+    """Each frame's (14, 4, 4) poses in its heading frame."""
+    return rotations.keypoints_in_heading_frame(qpos, *keypoints_in_world(qpos))[0]
 
 
 def keypoints_in_world(
@@ -79,7 +84,8 @@ def _turns(start: np.ndarray, end: np.ndarray) -> np.ndarray:
     return (axis * angle / np.where(sin > 0, sin, 1)).T
 
 
-def _heading_velocity(qpos: np.ndarray, heading: np.ndarray) -> np.ndarray:
+def heading_velocity(qpos: np.ndarray) -> np.ndarray:
+    heading = rotations.heading_of(rotations.quat_to_matrix(qpos[:, 3:7]))
     step = rotations.unrotate(heading[:-1], np.diff(qpos[:, :3], axis=0))
     step[:, 2] = rotations.wrap_angle(np.diff(rotations.yaw_of(heading)))
     return np.vstack([np.zeros(3), step * FPS])

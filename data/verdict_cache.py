@@ -11,9 +11,10 @@ from pathlib import Path
 from mjx_eval.data.clip import Defect
 from mjx_eval.data.files import cache_dir, write_text
 from mjx_eval.data.motion_file import Checked, MotionFile, Verdicts
+from mjx_eval.data.orders import Orders
 from mjx_eval.data.threads import in_threads
 
-_FORMAT_VERSION = 1  # raise it when a check changes
+_FORMAT_VERSION = 2  # raise it when a check changes
 # A file could be rewritten within one tick of its file system's clock, and keep its stamp.
 _SETTLED_SECONDS = 3
 
@@ -39,17 +40,19 @@ def check_files(files: Sequence[MotionFile], dataset: Path) -> list[Verdicts]:
     if passed:
         with contextlib.suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)
-            write_text(path, json.dumps(known | passed))
+            write_text(path, json.dumps(known | passed), tidy=False)
     return [found[file] for file in files]
 
 
 def _state(file: MotionFile) -> str:
-    return repr([file.stamp, file.hints])
+    return repr([file.stamp, file.hints, file.borrowed])
 
 
 def _read(path: Path) -> dict[str, tuple[str | None, Verdicts]]:
     def checked(fields: list) -> Checked:
-        return Checked(*fields)._replace(defects=[Defect(*defect) for defect in fields[-1]])
+        frames, digest, detected, fps, orders, shown, defects = fields
+        flaws = [Defect(*defect) for defect in defects]
+        return Checked(frames, digest, detected, fps, Orders(*orders), Orders(*shown), flaws)
 
     try:
         return {

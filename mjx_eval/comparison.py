@@ -11,10 +11,10 @@ import numpy as np
 from mjx_eval.data.errors import InputError
 from mjx_eval.figures import FIGURES, Figure
 from mjx_eval.harness_results import ENGINE as HARNESS
-from mjx_eval.intervals import Interval, paired
-from mjx_eval.results import Results, as_results
+from mjx_eval.intervals import Interval, joined_sources, paired
+from mjx_eval.results import Results, as_results, caveats_of
 from mjx_eval.rows import ClipResult, plain
-from mjx_eval.scorer.checkpoint import PUBLISHED_LABEL
+from mjx_eval.scorer.labels import PUBLISHED_LABEL
 from mjx_eval.summary import Column, columns, means, members_by_family, terms
 from mjx_eval.tables import Table, family_label, first_few, in_paper_order
 
@@ -155,9 +155,9 @@ def compare(
         left_out.append("score")
         notes.append("The harness's file names no scorer. If it is the same, use --figures score.")
     chosen = _choose(figures, [*old.headline, *new.headline], left_out)
-    for name, results in zip(names, (old, new), strict=True):
-        stopped = ["It stopped before its last clip."] if results.partial else []
-        notes += [f"{name}: {caveat}" for caveat in stopped + results.caveats]
+    runs = dict(zip(names, (old, new), strict=True))
+    notes += [f"{name}: It stopped before its last clip." for name in runs if runs[name].partial]
+    notes += caveats_of(runs)
     flipped = [] if "rule" in mismatches else [(a, b) for a, b in pairs if a.success != b.success]
     return Comparison(*names, _differences(pairs, chosen), flipped, notes)
 
@@ -230,7 +230,7 @@ def _choose(keys: Sequence[str], headline: list[Figure], left_out: list[str]) ->
 def _differences(pairs: Sequence[Pair], figures: Sequence[Figure]) -> list[Difference]:
     baseline, run = zip(*pairs, strict=True)
     before, after = columns(baseline), columns(run)
-    members = members_by_family(baseline)
+    members, sources = members_by_family(baseline), joined_sources(baseline, run)
     groups = {name: members[name] for name in in_paper_order(members)}
     found = []
     for family, rows in [*groups.items(), (None, list(range(len(pairs))))]:
@@ -240,7 +240,8 @@ def _differences(pairs: Sequence[Pair], figures: Sequence[Figure]) -> list[Diffe
             weights = np.minimum(a.weights[rows], b.weights[rows])
             both[figure] = Column(a.values[rows], weights), Column(b.values[rows], weights)
         intervals = paired(
-            {f.key: Column(b.values - a.values, a.weights) for f, (a, b) in both.items()}
+            {f.key: Column(b.values - a.values, a.weights) for f, (a, b) in both.items()},
+            sources[rows],
         )
         for figure, (a, b) in both.items():
             old, new = plain(means(terms([a, b]).sum(axis=0)))

@@ -73,17 +73,21 @@ class Disturbance:
     kicks: np.ndarray | None  # (T, 3) added to the root's velocity
 
     @classmethod
-    def draw(cls, conditions: Conditions, clip: Clip, digest: str) -> "Disturbance":
+    def draw(
+        cls, conditions: Conditions, clip: Clip, digest: str, offset_seen: bool = False
+    ) -> "Disturbance":
         def normal(stream: int, *shape: int) -> np.ndarray:
             random = np.random.default_rng([conditions.seed, stream, *digest.encode()])
             return random.standard_normal(shape, np.float32)
 
         frames = len(clip.qpos)
-        # Quirk: the robot starts at x = y = 0, and the reference is not moved with it.
+        # Quirk: the robot starts at x = y = 0, and metrics take the reference where it is.
         start = np.concatenate([[0, 0], clip.qpos[0, 2:]])
         if conditions.start_noise:
             start[7:] += conditions.start_noise * normal(0, len(JOINTS))
         seen, noise, kicks = clip, None, None
+        if clip.qpos[0, :2].any() and not offset_seen:
+            seen = seen._replace(qpos=clip.qpos - np.pad(clip.qpos[0, :2], (0, len(start) - 2)))
         if conditions.reference_delay:
             late = (np.arange(frames) - conditions.reference_delay).clip(min=0)
             seen = Clip(*(array[late] for array in seen))

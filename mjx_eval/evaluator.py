@@ -18,10 +18,11 @@ from mjx_eval.conditions import Conditions
 from mjx_eval.data.downloads import cached_path
 from mjx_eval.data.errors import InputError
 from mjx_eval.data.motions import Motions, find_motions
+from mjx_eval.data.threads import require_own_process
 from mjx_eval.engines import choose_engine
 from mjx_eval.engines.scene import Scene
 from mjx_eval.failure import watched_by
-from mjx_eval.jobs import Finished, Job
+from mjx_eval.jobs import Finished, Job, tables_now
 from mjx_eval.ledger import Ledger
 from mjx_eval.program import Program, cache_compiled_programs
 from mjx_eval.results import Results
@@ -53,7 +54,7 @@ class Variant:
 class Evaluator:
     """Compiles once, then runs any clips with any weights of the tracker's architecture.
 
-    `scorer` is a checkpoint, "auto" for the released HumanScore if it is cached, or None.
+    `scorer` is a checkpoint, "auto" for the released HumanScore if it is cached, or None or "none".
     The keywords are those of `Settings`.
     """
 
@@ -85,6 +86,7 @@ class Evaluator:
         self, motions: Motions, variants: Sequence[Variant], *, progress: Progress | None = None
     ) -> list[Results]:
         """Run every clip under every variant, as lanes of one program."""
+        require_own_process()
         started, motions = time.perf_counter(), find_motions(motions)
         distinct = {id(variant.weights): variant.weights for variant in variants}
         checkpoints = [self._with_weights(weights) for weights in distinct.values()]
@@ -96,9 +98,13 @@ class Evaluator:
         ]
         common = provenance.describe_setup(self.program, self.settings, self._scene, motions)
         stored = any(variant.out is not None for variant in variants)
-        # No file stands for a tracker made in Python, and an edited one must not resume old rows.
-        code = self._fingerprint if stored and not self.tracker.files else None
-        trackers = [provenance.describe_tracker(tracker, code) for tracker in checkpoints]
+        # No file stands for a tracker made or changed in Python.
+        trackers = [
+            provenance.describe_tracker(
+                t, self._fingerprint if stored and not t.is_as_loaded else None
+            )
+            for t in checkpoints
+        ]
         own_scene = {"scene": Path(self.settings.scene).name} if self.settings.scene else {}
         # All that decides a run's numbers. A folder is resumed only if this is the same.
         identities = [
@@ -115,12 +121,15 @@ class Evaluator:
             file = variants[setting].weights_file
             return machine | {
                 "engine_reason": self._engine_reason,
+                "undriven_joints": provenance.undriven_joints(self.tracker),
                 "command": self.command
+                | {"motions": motions.location, "reading": motions.reading}
                 | (provenance.describe_command(weights=file) if file else {}),
                 "usage": dataclasses.asdict(usage) | {"seconds": time.perf_counter() - started},
             }
 
         with Ledger.open(identities, [v.out for v in variants], circumstances) as ledger:
+            ledger.bring_up_to_date(jobs, functools.partial(tables_now, tracker=self.tracker))
             lengths = [job.motion.frames for job in hosts.this_hosts_share(jobs) or jobs]
             default = self.program.default_lanes(lengths, len(checkpoints), len(variants))
             lanes = ledger.begin(self.settings.lanes, default)
@@ -218,6 +227,8 @@ def _fingerprint_of(tracker: Tracker) -> str:
 def _resolve_scorer(source: ScorerSource) -> Scorer | None:
     if source is None or isinstance(source, Scorer):
         return source
+    if source == "none":
+        return None
     if source != "auto":
         return load_scorer(source)
     if released := cached_path("humanscore"):
@@ -239,9 +250,7 @@ def evaluate(
     """Evaluate one tracker once. The other keywords are those of `Settings`."""
     loaded, found = as_tracker(tracker, weights), find_motions(motions)
     evaluator = Evaluator(loaded, scorer, **settings)
-    evaluator.command = provenance.describe_command(
-        tracker=tracker, weights=weights, motions=motions, scorer=scorer
-    )
+    evaluator.command = provenance.describe_command(tracker=tracker, weights=weights, scorer=scorer)
     return evaluator.run(found, out=out, progress=progress)
 
 

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from mjx_eval.data.g1 import JOINTS
+from mjx_eval.data.robot import g1_model
 from mjx_eval.tables import Table
 from mjx_eval.trackers import Tracker
 from mjx_eval.trackers.layout import Layout, Term
@@ -18,7 +19,11 @@ def describe_tracker(tracker: Tracker) -> list[Table]:
     count = sum(np.size(array) for array in jax.tree.leaves(tracker.weights))
     notes = [f"{count:,} weights; physics step {1000 * tracker.timestep:g} ms"]
     notes += [f"{name}: sha256 {digest[:16]}" for name, digest in tracker.files.items()]
-    columns = dict(zip(("kp", "kd", "Torque limit"), np.asarray(tracker.gains), strict=True))
+    kp, kd, limit = np.asarray(tracker.gains)
+    applied = np.minimum(limit, g1_model().jnt_actfrcrange[1:, 1])
+    columns: dict[str, Any] = {"kp": kp, "kd": kd, "Torque limit": applied}
+    if lowered := np.count_nonzero(applied < limit):
+        notes += [f"At {lowered} joints the torque limit is the robot's, below the tracker's."]
     if not (policy := tracker.policy):
         notes += ["Its observation is written in code, so there is no layout to show."]
         return [_joint_table(tracker.name, [*range(len(JOINTS))], columns, notes)]
@@ -27,6 +32,8 @@ def describe_tracker(tracker: Tracker) -> list[Table]:
     columns = {"Output": outputs, "Default": policy.default_pose, "Scale": scales} | columns
     centre = f"{policy.centre.label} {_options(policy.centre)}" if policy.centre else "default"
     output = f"clip(output, +-{policy.action_clip:g})" if policy.action_clip else "output"
+    if undriven := outputs.count(None):
+        notes += [f"{undriven} joints are not driven by the policy, and are held at the centre."]
     notes += [f"target = {centre.strip()} + scale x {output}"]
     # The joints that it observes come first, in the order that it sees them.
     order = list(dict.fromkeys([*policy.layout.joints, *range(len(JOINTS))]))

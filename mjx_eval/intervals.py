@@ -1,9 +1,13 @@
-"""95% intervals over clips: of a run's figures, and of the difference between two runs."""
+"""95% intervals: of a run's figures, and of the difference between two runs.
+
+A clip and its mirrored copy are one observation, not two, so what is resampled is source motions.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from mjx_eval.data.sources import source_motions
 from mjx_eval.rows import ClipResult
 from mjx_eval.summary import Column, columns, means, members_by_family, terms
 
@@ -47,32 +51,62 @@ def bootstrap(clips: Sequence[ClipResult]) -> Intervals:
                 found[key] = low, high
         return found
 
+    sources, members = joined_sources(clips), members_by_family(clips)
     families: Intervals = {}
-    overall, alone = np.zeros((RESAMPLES, table.shape[1])), []
-    for name, members in members_by_family(clips).items():
-        sums = _resampled_sums(table[members], counts)
-        families[name] = intervals(table[members], sums)
-        if len(members) > 1:
-            overall += sums
-        else:
-            alone += members
-    if alone:  # a family of one shows no spread, so these are resampled as one family
-        overall += _resampled_sums(table[alone], counts)
-    return {None: intervals(table, overall)} | families
+    strata = []
+    for name, own in members.items():
+        rows = _by_source(table[own], sources[own])
+        strata.append((rows, _resampled_sums(rows, counts)))
+        families[name] = intervals(*strata[-1])
+    everything = _by_source(table, sources)
+    if len(everything) < sum(len(rows) for rows, _ in strata):
+        # Some source motion has clips in two families. It moves whole, with its first clip's.
+        homes = np.array([c.category for c in clips])[np.unique(sources, return_index=True)[1]]
+        parts = [everything[homes == name] for name in members if name in homes]
+        strata = [(rows, _resampled_sums(rows, counts)) for rows in parts]
+    overall = sum(
+        (sums for rows, sums in strata if len(rows) > 1), np.zeros((RESAMPLES, table.shape[1]))
+    )
+    # A family of one shows no spread, so these are resampled as one family.
+    if alone := [rows for rows, _ in strata if len(rows) == 1]:
+        overall = overall + _resampled_sums(np.vstack(alone), counts)
+    return {None: intervals(everything, overall)} | families
 
 
-def paired(differences: Mapping[str, Column]) -> dict[str, Interval | None]:
-    """Intervals for the weighted means of per-clip differences; None with under six clips.
+def joined_sources(*runs: Sequence[ClipResult]) -> np.ndarray:
+    """For each of the clips that these runs list alike, its source motion's number, from 0."""
+    # A harness's file knows less of a clip than our row does, so all that is known is joined.
+    count = len(runs[0])
+    lineages = [
+        clip.lineage._replace(digest=next(filter(None, (c.sha256 for c in same)), str(i)))
+        for run in runs
+        for i, (clip, same) in enumerate(zip(run, zip(*runs, strict=True), strict=True))
+    ]
+    numbers: dict[str, int] = {}
+    labels = source_motions(lineages)[:count]
+    return np.array([numbers.setdefault(label, len(numbers)) for label in labels], int)
 
-    They come from the means of halves of the clips (Hartigan's subsampling). That inverts
-    the sign-flip test, so with any number of clips, equal runs exclude 0 at most 5% of the time.
+
+def _by_source(table: np.ndarray, sources: np.ndarray) -> np.ndarray:
+    """The sums of each source's rows."""
+    distinct, places = np.unique(sources, return_inverse=True)
+    sums = np.zeros((len(distinct), table.shape[1]))
+    np.add.at(sums, places, table)
+    return sums
+
+
+def paired(differences: Mapping[str, Column], sources: np.ndarray) -> dict[str, Interval | None]:
+    """Intervals for the weighted means of per-clip differences; None with under six sources.
+
+    They come from the means of halves of the source motions (Hartigan's subsampling). That inverts
+    the sign-flip test, so with any number of them, equal runs exclude 0 at most 5% of the time.
     """
-    halves, rank = _halves(terms(differences.values()))
+    halves, rank = _halves(_by_source(terms(differences.values()), sources))
     found: dict[str, Interval | None] = {}
     for (key, (values, weights)), half in zip(differences.items(), halves.T, strict=True):
         # An empty half is evidence against no difference, of any size.
         low, high = (s * np.sort(np.nan_to_num(s * half, nan=-np.inf))[rank] for s in (1, -1))
-        size = int(np.count_nonzero(weights))
+        size = len(np.unique(sources[weights > 0]))
         if 0.5**size > _TAIL or not np.isfinite(low):
             found[key] = None
         elif key == "success_rate":

@@ -1,6 +1,7 @@
 """The host's side of a lane: what it feeds the device, and what it keeps of the answers."""
 
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,6 +35,7 @@ class Finished:
     outcome: Outcome
     overflowed: bool
     logits: list[float]
+    tables_sha256: str
     trace: Trace  # fields that were not asked for are None
 
 
@@ -47,7 +49,9 @@ class Running:
         self._trace: list[np.ndarray] = []
 
         conditions, (kp, kd, limit) = job.conditions, np.asarray(tracker.gains)
-        self.disturbance = Disturbance.draw(conditions, clip, job.motion.digest)
+        self.disturbance = Disturbance.draw(
+            conditions, clip, job.motion.digest, tracker.sees_clip_offset
+        )
         self.tables = tracker.tables(self.disturbance.seen)
         start = self.disturbance.start
         dynamics = Dynamics(
@@ -83,7 +87,24 @@ class Running:
 
     def finish(self, outcome: Outcome, overflowed: bool, trace_structure: Any) -> Finished:
         trace = trace_structure.unflatten(array[: outcome.frames] for array in self._trace)
-        return Finished(self.job, self.clip, outcome, overflowed, self.logits, trace)
+        return Finished(
+            self.job, self.clip, outcome, overflowed, self.logits, tables_digest(self.tables), trace
+        )
+
+
+def tables_digest(tables: Mapping[str, np.ndarray]) -> str:
+    """NumPy code cannot be traced, so only its results show that it has not changed."""
+    digest = hashlib.sha256()
+    for name in sorted(tables):
+        digest.update(name.encode() + np.asarray(tables[name]).tobytes())
+    return digest.hexdigest() if tables else ""
+
+
+def tables_now(job: Job, tracker: Tracker) -> str:
+    """The digest that this job would finish with."""
+    motion = job.motion
+    seen = Disturbance.draw(job.conditions, motion.load(), motion.digest, tracker.sees_clip_offset)
+    return tables_digest(tracker.tables(seen.seen))
 
 
 def _blank(row: np.ndarray, *counts: int) -> np.ndarray:

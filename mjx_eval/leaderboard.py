@@ -10,12 +10,13 @@ from typing import Any
 
 from mjx_eval.data.errors import InputError
 from mjx_eval.data.motions import Motions, find_motions
-from mjx_eval.evaluator import Evaluator, Progress, ScorerSource
+from mjx_eval.evaluator import Evaluator, Progress, ScorerSource, as_tracker
 from mjx_eval.figures import Figure
+from mjx_eval.provenance import describe_command
 from mjx_eval.published import SPREAD, is_test_split, published_figures
-from mjx_eval.results import Results
+from mjx_eval.results import Results, caveats_of
 from mjx_eval.tables import Table, family_label, in_paper_order, number
-from mjx_eval.trackers import Tracker, load_tracker
+from mjx_eval.trackers import Tracker
 
 log = logging.getLogger(__name__)
 
@@ -54,9 +55,7 @@ class Leaderboard:
             whole = len(SPREAD) * len(self._first.families)
             notes += [_MARKS] if any(shown) else []
             notes += [_NOT_PUBLISHED] if any(len(each) < whole for each in shown) else []
-        common = [c for c in self._first.caveats if all(c in r.caveats for r in self.runs.values())]
-        own = [(label, c) for label, run in self.runs.items() for c in run.caveats]
-        return notes + common + [f"{label}: {c}" for label, c in own if c not in common]
+        return notes + caveats_of(self.runs)
 
     def _table(
         self, figures: Sequence[Figure], title: str, published: bool, notes: list[str]
@@ -112,9 +111,11 @@ def run_leaderboard(
         if progress:
             progress((before + 1) * frames - min(to_do - done, frames), len(entries) * frames)
 
-    for position, (label, tracker) in enumerate(entries.items()):
+    named_scorer = scorer
+    for position, (label, (tracker, command)) in enumerate(entries.items()):
         log.info("%s (%d of %d)", label, position + 1, len(entries))
         evaluator = Evaluator(tracker, scorer, **settings)
+        evaluator.command = describe_command(**command, scorer=named_scorer)
         scorer, folder = evaluator.scorer, None if out is None else Path(out, label)
         runs[label] = evaluator.run(
             motions, out=folder, progress=functools.partial(advance, position)
@@ -122,27 +123,27 @@ def run_leaderboard(
     return Leaderboard(runs)
 
 
-def _entries(trackers: Sequence[str | Tracker]) -> dict[str, Tracker]:
-    """By labels that differ from each other, since each names a folder."""
-    loaded = [_load(tracker) for tracker in trackers]
-    names = Counter(tracker.name for tracker, _ in loaded)
-    entries: dict[str, Tracker] = {}
-    for tracker, weights in loaded:
+def _entries(trackers: Sequence[str | Tracker]) -> dict[str, tuple[Tracker, dict[str, Any]]]:
+    """By labels that differ from each other, since each names a folder. Each with its origin."""
+    commands = [_command(entry) for entry in trackers]
+    loaded = [as_tracker(**command) for command in commands]
+    names = Counter(tracker.name for tracker in loaded)
+    entries: dict[str, tuple[Tracker, dict[str, Any]]] = {}
+    for tracker, command in zip(loaded, commands, strict=True):
         name = tracker.name
-        if weights and names[name] > 1:
-            name += f"-{Path(weights).stem}"
+        if command["weights"] and names[name] > 1:
+            name += f"-{Path(command['weights']).stem}"
         label, copies = name, 1
         while label.casefold() in map(str.casefold, entries):
             copies += 1
             label = f"{name}-{copies}"
-        entries[label] = tracker
+        entries[label] = tracker, command
     return entries
 
 
-def _load(entry: str | Tracker) -> tuple[Tracker, str | None]:
-    if isinstance(entry, Tracker):
-        return entry, None
-    name, _, weights = str(entry).partition("=")
-    if not weights or Path(entry).is_file():  # a policy file's path may hold "=" too
-        return load_tracker(str(entry)), None
-    return load_tracker(name, weights), weights
+def _command(entry: str | Tracker) -> dict[str, Any]:
+    if not isinstance(entry, Tracker):
+        name, _, weights = str(entry).partition("=")
+        if weights and not Path(entry).is_file():  # a policy file's path may hold "=" too
+            return {"tracker": name, "weights": weights}
+    return {"tracker": entry, "weights": None}

@@ -1,6 +1,7 @@
 """The rows of the settings that run together, kept in memory and in their folders."""
 
 import contextlib
+import dataclasses
 import logging
 import time
 from collections import defaultdict
@@ -11,6 +12,7 @@ from typing import Any
 import jax
 
 from mjx_eval import hosts
+from mjx_eval.data.files import user_path
 from mjx_eval.data.threads import in_threads
 from mjx_eval.jobs import Finished, Job
 from mjx_eval.results import Results
@@ -33,10 +35,7 @@ class Ledger:
         self._identities, self._folders, self._circumstances = identities, folders, circumstances
         self._rows = [dict(folders[s].rows) if s in folders else {} for s in range(len(identities))]
         self._lanes, self._next_save = 0, time.monotonic() + _PARTIAL_RESULTS_EVERY
-        self._merge_hosts()
-        if kept := sum(map(len, self._rows)):
-            total = sum(identity["clips"]["count"] for identity in identities)
-            log.info("resuming: kept %d of %d clips", kept, total)
+        self._unchanged = {s for s, folder in folders.items() if folder.earlier}
 
     @classmethod
     @contextlib.contextmanager
@@ -51,7 +50,7 @@ class Ledger:
         with contextlib.ExitStack() as locks:
             folders = {
                 setting: locks.enter_context(
-                    RunFolder.open(Path(out), identities[setting], jax.process_index())
+                    RunFolder.open(user_path(out), identities[setting], jax.process_index())
                 )
                 for setting, out in enumerate(outs)
                 if out is not None
@@ -61,8 +60,24 @@ class Ledger:
                 yield ledger
             except BaseException:
                 with contextlib.suppress(OSError):  # a full disk may be what stopped the run
-                    ledger._save(ledger._results())
+                    if ledger._lanes:
+                        ledger._save(ledger._results())
                 raise
+
+    def bring_up_to_date(self, jobs: Sequence[Job], tables_of: Callable[[Job], str]) -> None:
+        """Check the kept rows against the tracker's tables, and give them the manifest's notes."""
+        for job in filter(self.holds, jobs):
+            folder = self._folders[job.setting]
+            if (kept := folder.tables.get(job.index)) and kept != tables_of(job):
+                raise folder.different_run(["tracker"])
+        self._merge_hosts()
+        for job in filter(self.holds, jobs):
+            rows, motion = self._rows[job.setting], job.motion
+            notes: dict[str, Any] = {"description": motion.description, "source": motion.source}
+            rows[job.index] = dataclasses.replace(rows[job.index], **notes)
+        self._unchanged -= {job.setting for job in jobs if not self.holds(job)}
+        if kept_rows := sum(map(len, self._rows)):
+            log.info("resuming: kept %d of %d clips", kept_rows, len(jobs))
 
     def begin(self, asked: int | None, default: int) -> int:
         """The lane count. A resumed run keeps its own, on which a result's last bits depend."""
@@ -80,13 +95,13 @@ class Ledger:
 
     def add(self, finished: Sequence[Finished]) -> None:
         """Rows go last, so a clip that has one is whole."""
-        rows: dict[int, list[ClipResult]] = defaultdict(list)
+        rows: dict[int, list[tuple[ClipResult, str]]] = defaultdict(list)
         for one, row in zip(finished, in_threads(self._keep_rollout, finished), strict=True):
-            rows[one.job.setting].append(row)
+            rows[one.job.setting].append((row, one.tables_sha256))
         for setting, new in rows.items():
             if setting in self._folders:
                 self._folders[setting].add_rows(new)
-            self._rows[setting].update((row.traj_id, row) for row in new)
+            self._rows[setting].update((row.traj_id, row) for row, _ in new)
         if time.monotonic() > self._next_save:
             self._save(self._results())
 
@@ -116,19 +131,29 @@ class Ledger:
         return [
             Results(
                 [rows[index] for index in sorted(rows)],
-                {**identity, "lanes": self._lanes, **self._circumstances(setting)},
+                self._provenance(setting),
                 self._folders[setting].path if setting in self._folders else None,
             )
-            for setting, (identity, rows) in enumerate(
-                zip(self._identities, self._rows, strict=True)
-            )
+            for setting, rows in enumerate(self._rows)
         ]
+
+    def _provenance(self, setting: int) -> Mapping[str, Any]:
+        """It tells of the sittings that simulated the rows, and of no other."""
+        folder = self._folders.get(setting)
+        earlier = folder.earlier if folder and folder.rows else None
+        if earlier and setting in self._unchanged:
+            return earlier
+        now = {**self._identities[setting], "lanes": self._lanes, **self._circumstances(setting)}
+        if earlier:
+            sitting = {key: earlier.get(key) for key in ("device", "versions", "date", "usage")}
+            now["resumed_from"] = [*earlier.get("resumed_from", ()), sitting]
+        return now
 
     def _save(self, results: Sequence[Results]) -> None:
         started = time.monotonic()
         for result in results:
             if result.folder and result.clips and jax.process_index() == 0:
-                result.save(result.folder)
+                result.write(result.folder)
         # A save takes longer as the rows pile up, so a large sweep saves less often.
         now = time.monotonic()
         self._next_save = now + max(_PARTIAL_RESULTS_EVERY, 50 * (now - started))

@@ -1,8 +1,12 @@
 """The block, compiled and spread over this process's devices."""
 
+import contextlib
 import functools
 import math
+import os
+import time
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -12,7 +16,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from mjx_eval.data.files import cache_dir
 from mjx_eval.data.rotations import Array
-from mjx_eval.data.threads import cores
+from mjx_eval.data.threads import cores, require_own_process
 from mjx_eval.engines.interface import Engine
 from mjx_eval.rollout import BLOCK_FRAMES, Feed, Lanes, Report, Rollout, Shared
 from mjx_eval.scorer.model import Scorer
@@ -26,10 +30,30 @@ _BYTES_PER_LANE = 3 * 2**20  # a feature ring, two blocks of input and output, a
 
 def cache_compiled_programs() -> None:
     """Keep compiled programs on disk, unless JAX has already been told where to."""
+    require_own_process()
     if jax.config.values["jax_compilation_cache_dir"] is None:
-        compilation_cache.set_cache_dir(str(cache_dir() / "programs"))
+        folder = cache_dir() / "programs"
+        with contextlib.suppress(OSError):  # a cache that cannot be written is done without
+            _remove_damaged_programs(folder)
+        compilation_cache.set_cache_dir(str(folder))
         compilation_cache.reset_cache()
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+
+
+def _remove_damaged_programs(folder: Path) -> None:
+    """JAX writes an entry in place and never replaces it, so one that was cut short would stay."""
+    from jax._src.compilation_cache import decompress_executable
+
+    stamp, began = folder / ".checked", time.time()
+    checked = stamp.stat().st_mtime if stamp.exists() else 0
+    for entry in folder.glob("*-cache"):
+        if entry.stat().st_ctime >= checked - 2:  # some file systems count in steps of 2 s
+            try:
+                decompress_executable(entry.read_bytes())
+            except Exception:  # zlib and the two Zstandard modules each have their own
+                entry.unlink(missing_ok=True)
+    stamp.touch()
+    os.utime(stamp, (began, began))
 
 
 class Program:

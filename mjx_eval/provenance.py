@@ -11,13 +11,15 @@ from typing import Any
 import jax
 import numpy as np
 
+from mjx_eval.data.files import user_path
+from mjx_eval.data.g1 import JOINTS
 from mjx_eval.data.motions import MotionList
 from mjx_eval.data.threads import cores
 from mjx_eval.engines.scene import Scene
 from mjx_eval.program import Program
 from mjx_eval.scorer.model import Scorer
 from mjx_eval.settings import Settings
-from mjx_eval.trackers import Tracker
+from mjx_eval.trackers import BUILT_IN, Tracker
 
 
 def tree_digest(tree: Any) -> str:
@@ -28,13 +30,21 @@ def tree_digest(tree: Any) -> str:
 
 
 def describe_tracker(tracker: Tracker, code: str | None) -> dict[str, Any]:
-    return {
+    described = {
         "name": tracker.name,
         "files": dict(tracker.files),
         "sha256": tree_digest((tracker.weights, tracker.gains)),
         "code_sha256": code,
         "timestep": tracker.timestep,
     }
+    terms = tracker.policy.layout.terms if tracker.policy else []
+    if not tracker.sees_clip_offset and any(t.source in ("anchor_pos", "xy_error") for t in terms):
+        described["clip_starts_at_robot"] = True  # stored runs without this saw the clip's offset
+    return described
+
+
+def undriven_joints(tracker: Tracker) -> int:
+    return len(JOINTS) - len(tracker.policy.driven) if tracker.policy else 0
 
 
 def describe_scorer(scorer: Scorer | None) -> dict[str, Any] | None:
@@ -67,7 +77,9 @@ def describe_command(**inputs: Any) -> dict[str, str | None]:
     """Names as given and paths made absolute; None for what was given as an object."""
 
     def locate(source: str | Path) -> str:
-        return os.path.abspath(source) if os.path.exists(source) else str(source)
+        path = user_path(source)
+        is_name = source in (*BUILT_IN, "auto") or not os.path.exists(path)
+        return str(source) if is_name else os.path.abspath(path)
 
     return {k: locate(v) if isinstance(v, str | Path) else None for k, v in inputs.items()}
 

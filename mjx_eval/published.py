@@ -5,7 +5,7 @@ from itertools import product
 from mjx_eval.data.clip import FAMILIES
 from mjx_eval.data.downloads import CATALOGUE
 from mjx_eval.results import Results
-from mjx_eval.scorer.checkpoint import PUBLISHED_LABEL
+from mjx_eval.scorer.labels import PUBLISHED_LABEL
 
 KEYS = ("success_rate", "MPJPE", "score")
 # In the units of tables: the most by which the authors' own second run differs from their first.

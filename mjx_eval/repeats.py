@@ -12,7 +12,7 @@ import jax
 
 from mjx_eval.conditions import Conditions
 from mjx_eval.data.errors import InputError
-from mjx_eval.data.files import write_text
+from mjx_eval.data.files import user_path, write_text
 from mjx_eval.data.motions import Motions
 from mjx_eval.evaluator import Evaluator, Progress, Variant
 from mjx_eval.results import Results
@@ -60,7 +60,10 @@ class Repeats:
         unstable = [[clip, f"{count} of {runs}"] for clip, count in self.unstable().items()]
         return (
             Table(
-                ["Family", "Figure", "Mean", "SD", "Min", "Max"], rows, f"Spread over {runs} runs"
+                ["Family", "Figure", "Mean", "SD", "Min", "Max"],
+                rows,
+                f"Spread over {runs} runs",
+                self.runs[0].score_notes,
             ),
             Table(["Clip", "Passed"], unstable, f"Unstable verdicts: {len(unstable)}"),
         )
@@ -92,5 +95,5 @@ def repeat(
             "spread": found.spread(),
             "unstable": found.unstable(),
         }
-        write_text(Path(out, "repeats.json"), json.dumps(document, indent=1))
+        write_text(user_path(out) / "repeats.json", json.dumps(document, indent=1))
     return found

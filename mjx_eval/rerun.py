@@ -13,7 +13,7 @@ from mjx_eval.engines.scene import Scene
 from mjx_eval.evaluator import Evaluator, ScorerSource, as_tracker
 from mjx_eval.results import Results
 from mjx_eval.rows import ClipResult
-from mjx_eval.scorer.checkpoint import PUBLISHED_LABEL
+from mjx_eval.scorer.labels import FIRST_PROXY_SHA256, PUBLISHED_LABEL
 from mjx_eval.trackers import BUILT_IN, Tracker
 
 
@@ -33,7 +33,8 @@ def native_evaluator(
     if scorer == "auto":
         named = _recorded(run, "scorer") or "auto"
         findable = run.score_label and (named != "auto" or run.score_label == PUBLISHED_LABEL)
-        scorer = named if findable else None
+        replaced = (run.provenance["scorer"] or {}).get("sha256") == FIRST_PROXY_SHA256
+        scorer = named if findable and not replaced else None
     evaluator = Evaluator(
         loaded, scorer, engine="native", termination=settings["termination"], scene=scene
     )
@@ -55,6 +56,8 @@ def motions_of(
     source = _recorded(run, "motions") if source is None else source
     if source is None:
         raise InputError("this run does not say where its clips were; give them as --motions")
+    if source == _recorded(run, "motions"):
+        reading = (_recorded(run, "reading") or {}) | {k: v for k, v in reading.items() if v}
     found = find_motions(source, skip_invalid=True, **reading)
     by_digest = {motion.digest: motion for motion in found}
     for clip in clips:
@@ -81,8 +84,10 @@ def _tracker(run: Results, tracker: str | Tracker | None, weights: str | Path | 
         weights = _recorded(run, "weights")
     loaded = as_tracker(tracker, weights)
     # Another version of mjx-eval may lay the same files' weights out differently.
-    same_files = loaded.files and sorted(loaded.files.values()) == sorted(
-        recorded["files"].values()
+    same_files = (
+        loaded.is_as_loaded
+        and loaded.files
+        and sorted(loaded.files.values()) == sorted(recorded["files"].values())
     )
     if not same_files and provenance.describe_tracker(loaded, None)["sha256"] != recorded["sha256"]:
         files = ", ".join(recorded["files"]) or recorded["name"]

@@ -16,6 +16,7 @@ from mjx_eval import provenance
 from mjx_eval.data import rotations
 from mjx_eval.data.clip import Clip, Trace
 from mjx_eval.data.errors import InputError
+from mjx_eval.data.files import user_path
 from mjx_eval.data.new_folder import new_folder
 from mjx_eval.data.reference import keypoints_in_world
 from mjx_eval.failure import watched_by
@@ -52,7 +53,7 @@ def rescore(
     """
     if scorer is None and termination is None:
         raise InputError("there is nothing to change; give --scorer, --termination or both")
-    results, out = with_rollouts(run), Path(out).expanduser()
+    results, out = with_rollouts(run), user_path(out)
     if scorer is not None and not results.provenance["settings"]["save_rollouts"]:
         raise InputError(
             f"{results.folder} keeps only poses, and a scorer reads more;"

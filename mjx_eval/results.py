@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 from mjx_eval.data.clip import Clip, Motion
 from mjx_eval.data.errors import InputError
 from mjx_eval.data.extras import require
-from mjx_eval.data.files import existing, write_text
+from mjx_eval.data.files import existing, user_path, write_text
 from mjx_eval.figures import MPJPE, SUCCESS, Figure
 from mjx_eval.harness_results import read_harness_results
 from mjx_eval.intervals import Intervals, bootstrap
 from mjx_eval.rows import ClipResult
+from mjx_eval.scorer.labels import notes_on
 from mjx_eval.stored_rollout import StoredRollout, rollout_path
 from mjx_eval.summary import Summary, summarise
 from mjx_eval.tables import Table, csv_text, family_label, first_few, in_paper_order
@@ -99,7 +100,18 @@ class Results:
             found.append(f"Skipped, and in no figure ({len(skipped)}): {first_few(skipped)}.")
         if diverged := [clip.clip for clip in self.clips if not clip.valid]:
             found.append(f"Diverged, so failed ({len(diverged)}): {first_few(diverged)}.")
-        return found
+        if undriven := self.provenance.get("undriven_joints"):
+            found.append(
+                f"{undriven} joints are not driven by the policy. They count in MPJPE, which"
+                " flatters it where the clips hardly move them."
+            )
+        return found + self.score_notes
+
+    @property
+    def score_notes(self) -> list[str]:
+        """For every table that shows the score."""
+        scorer = self.provenance.get("scorer") or {}
+        return notes_on(scorer.get("label"), scorer.get("sha256"))
 
     def table(self, figures: Sequence[Figure] | None = None, *, intervals: bool = True) -> Table:
         """The paper's table, or the same with other figures."""
@@ -118,7 +130,7 @@ class Results:
                 self.overall,
             ]
         ]
-        notes = ["In brackets: 95% intervals over clips."] if intervals else []
+        notes = ["In brackets: 95% intervals over source motions."] if intervals else []
         header = ["Family", "Clips", *(figure.label for figure in figures)]
         return Table(header, rows, self.title, notes + self.caveats)
 
@@ -151,7 +163,16 @@ class Results:
             "per_trajectory": [clip.to_json() for clip in self.clips],
         }
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: str | Path) -> None:
+        """Write `results.json` and `clips.csv`. Those of another run are not replaced."""
+        folder = user_path(folder)
+        taken = any((folder / name).exists() for name in ("results.json", "clips.csv"))
+        if taken and Results.load(folder).provenance != self.provenance:
+            raise InputError(f"{folder} holds other results; choose another folder")
+        folder.mkdir(parents=True, exist_ok=True)
+        self.write(folder)
+
+    def write(self, folder: Path) -> None:
         write_text(folder / "clips.csv", csv_text(*self._flat_rows()))
         write_text(folder / "results.json", json.dumps(self.to_json(), indent=1, allow_nan=False))
 
@@ -187,6 +208,14 @@ class Results:
             )
         clips = [ClipResult.from_json(row) for row in document["per_trajectory"]]
         return cls(clips, document["provenance"], file.parent)
+
+
+def caveats_of(runs: Mapping[str, Results]) -> list[str]:
+    """Those that several runs all share stand once, and the others under their run's name."""
+    each = [run.caveats for run in runs.values()]
+    common = [caveat for caveat in each[0] if all(caveat in own for own in each)]
+    named = zip(runs, each, strict=True)
+    return common + [f"{name}: {c}" for name, own in named for c in own if c not in common]
 
 
 def as_results(run: "Results | str | Path") -> Results:

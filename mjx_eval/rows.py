@@ -10,6 +10,7 @@ import numpy as np
 
 from mjx_eval.data.clip import Motion
 from mjx_eval.data.g1 import FPS, KEYPOINTS
+from mjx_eval.data.sources import Lineage
 from mjx_eval.failure import TESTS
 from mjx_eval.metrics import METRICS
 from mjx_eval.tally import Outcome
@@ -46,6 +47,10 @@ class ClipResult:
     @property
     def success(self) -> bool:
         return self.ending == "finished"
+
+    @property
+    def lineage(self) -> Lineage:
+        return Lineage(self.clip, self.category, self.source, self.sha256)
 
     def to_json(self) -> dict[str, Any]:
         row = dict(vars(self))

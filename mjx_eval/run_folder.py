@@ -3,18 +3,20 @@
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import filelock
 
 from mjx_eval.data.errors import InputError
-from mjx_eval.data.files import write_text
+from mjx_eval.data.files import remove_drafts, write_text
 from mjx_eval.rows import ClipResult
 from mjx_eval.stored_rollout import StoredRollout, rollout_path
+from mjx_eval.trackers.tracker import OPAQUE
 
 FORMAT_VERSION = 1
+_TABLES = "tables_sha256"
 _ELSEWHERE = "choose another --out, or delete that folder"
 
 
@@ -27,6 +29,8 @@ class RunFolder:
         self._journal = path / f"rows.{host}.jsonl"
         self.lanes: int | None = None  # of the clips already there
         self.rows: dict[int, ClipResult] = {}
+        self.tables: dict[int, str] = {}  # for each row, the digest of the tracker's tables
+        self.earlier: Mapping[str, Any] | None = None  # the provenance in its results.json
 
     @classmethod
     @contextmanager
@@ -59,32 +63,47 @@ class RunFolder:
             # What follows the last newline is a row that was cut off.
             whole = {path: text[: text.rfind(b"\n") + 1] for path, text in journals.items()}
             lines = [line for text in whole.values() for line in text.splitlines()]
-            rows = [ClipResult.from_json(json.loads(line)) for line in lines]
+            records = [json.loads(line) for line in lines]
+            self.tables = {row["traj_id"]: row.pop(_TABLES, "") for row in records}
+            rows = [ClipResult.from_json(row) for row in records]
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(f"{self.path} cannot be resumed ({error!r}); {_ELSEWHERE}") from error
         if differing and (rows or any(path.exists() for path in results)):
+            raise self.different_run(differing)
+        if rows and self._identity["tracker"]["code_sha256"] == OPAQUE:
             raise InputError(
-                f"{self.path} holds a different run (other {', '.join(differing)}); {_ELSEWHERE}"
+                f"{self.path} cannot be resumed: the tracker calls Python while it runs, so"
+                f" nothing shows that it is the same; {_ELSEWHERE}"
             )
         if self._journal in whole:
             os.truncate(self._journal, len(whole[self._journal]))
-        for draft in rollout_path(self.path, 0).parent.glob(".*.part"):
-            draft.unlink(missing_ok=True)
-        self.rows = {row.traj_id: row for row in rows}
+        rollouts = [rollout_path(self.path, i) for i in range(self._identity["clips"]["count"])]
+        remove_drafts([*rollouts, *results, self.path / "run.json"])
+        # A clip whose rollout was deleted is run again.
+        self.rows = {row.traj_id: row for row in rows if rollouts[row.traj_id].exists()}
         self.lanes = stored["lanes"] if rows else None
+        with suppress(OSError, ValueError, KeyError, TypeError):  # it is about to be written anew
+            self.earlier = json.loads(results[0].read_bytes())["provenance"]
+
+    def different_run(self, differing: Sequence[str]) -> InputError:
+        return InputError(
+            f"{self.path} holds a different run (other {', '.join(differing)}); {_ELSEWHERE}"
+        )
 
     def begin(self, lanes: int) -> None:
         run = {"format_version": FORMAT_VERSION, "identity": self._identity, "lanes": lanes}
-        write_text(self.path / "run.json", json.dumps(run, indent=1))
+        write_text(self.path / "run.json", json.dumps(run, indent=1), tidy=False)
         rollout_path(self.path, 0).parent.mkdir(exist_ok=True)
 
     def add_rollout(self, index: int, rollout: StoredRollout) -> None:
         with self._writing():
             rollout.save(rollout_path(self.path, index))
 
-    def add_rows(self, rows: Sequence[ClipResult]) -> None:
+    def add_rows(self, rows: Sequence[tuple[ClipResult, str]]) -> None:
+        """Each with the digest of its tables."""
+        records = (row.to_json() | ({_TABLES: tables} if tables else {}) for row, tables in rows)
         with self._writing(), self._journal.open("a", encoding="utf-8") as journal:
-            journal.writelines(json.dumps(row.to_json(), allow_nan=False) + "\n" for row in rows)
+            journal.writelines(json.dumps(record, allow_nan=False) + "\n" for record in records)
             journal.flush()
             os.fsync(journal.fileno())
 

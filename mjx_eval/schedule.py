@@ -49,7 +49,7 @@ class Scheduler:
     usage: Usage
     on_frames: Callable[[int], None]
     # Shared by the batches, which would otherwise both compile.
-    launching: threading.Lock = dataclasses.field(default_factory=threading.Lock)
+    compiling: threading.Lock = dataclasses.field(default_factory=threading.Lock)
 
     def run(self, jobs: Sequence[Job]) -> Iterator[list[Finished]]:
         """Yield the clips that end in each block."""
@@ -103,7 +103,8 @@ class Scheduler:
         return feed
 
     def _launch(self, number: int, lanes: Lanes | None, feed: Feed) -> tuple[Lanes, Report]:
-        with self.launching:
+        # JAX runs a program that calls back within the launch, so later ones must not take turns.
+        with self.compiling if number == 0 else contextlib.nullcontext():
             started, compilations = time.perf_counter(), self.program.compilations
             launched = self.program.step(self.shared, number, lanes, feed)
             if self.program.compilations > compilations:

@@ -8,6 +8,7 @@ from mjx_eval.data.errors import InputError
 
 EngineName = Literal["auto", "warp", "jax", "native"]
 Termination = Literal["whole_body", "trunk"]
+MOST_LANES = 16_384  # MJX gains nothing past half of this
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,5 +29,5 @@ class Settings:
             if getattr(self, name) not in get_args(kind):
                 choices = ", ".join(get_args(kind))
                 raise InputError(f"unknown {name} {getattr(self, name)!r}; choose one of {choices}")
-        if self.lanes is not None and self.lanes < 1:
-            raise InputError(f"--lanes is {self.lanes}; give 1 or more")
+        if self.lanes is not None and not 1 <= self.lanes <= MOST_LANES:
+            raise InputError(f"--lanes is {self.lanes}; give 1 to {MOST_LANES:,}")

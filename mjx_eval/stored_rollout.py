@@ -1,11 +1,11 @@
 """A clip's rollout on disk: one NPZ with the robot's arrays and the reference's."""
 
-import zipfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from mjx_eval.data.array_files import load_npz
 from mjx_eval.data.clip import Clip, Reading, Trace
 from mjx_eval.data.errors import InputError
 from mjx_eval.data.files import replacing
@@ -36,18 +36,18 @@ class StoredRollout(NamedTuple):
             for k, v in self.reference._asdict().items()
             if self.whole or k in ALWAYS_KEPT
         }
-        with replacing(path) as file:
+        with replacing(path, tidy=False) as file:
             kept = {name: array for name, array in arrays.items() if array is not None}
             np.savez(file, format_version=FORMAT_VERSION, **kept)
 
     @classmethod
     def load(cls, path: Path) -> "StoredRollout":
         try:
-            with np.load(path) as file:
-                if file["format_version"] > FORMAT_VERSION:
-                    raise ValueError("a newer mjx-eval wrote it, so upgrade")
-                robot = Reading(*(file.get(name) for name in Reading._fields))
-                reference = Clip(*(file.get(f"ref_{name}") for name in Clip._fields))
-                return cls(Trace(robot, file.get("target"), file.get("action")), reference)
-        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+            file = {name: np.array(array) for name, array in load_npz(path).items()}
+            if file["format_version"] > FORMAT_VERSION:
+                raise ValueError("a newer mjx-eval wrote it, so upgrade")
+            robot = Reading(*(file.get(name) for name in Reading._fields))
+            reference = Clip(*(file.get(f"ref_{name}") for name in Clip._fields))
+            return cls(Trace(robot, file.get("target"), file.get("action")), reference)
+        except (OSError, ValueError, KeyError) as error:
             raise InputError(f"{path} cannot be read as a rollout ({error})") from error

@@ -23,6 +23,10 @@ class Summary:
         return self.figures["success_rate"]
 
     @property
+    def diverged(self) -> int:
+        return self.total - self.valid
+
+    @property
     def mpjpe(self) -> float | None:
         return self.figures["MPJPE"]
 

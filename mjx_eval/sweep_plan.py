@@ -3,7 +3,6 @@
 import dataclasses
 import itertools
 import math
-import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +12,7 @@ import numpy as np
 
 from mjx_eval.conditions import Conditions
 from mjx_eval.data.errors import InputError
-from mjx_eval.data.files import existing
+from mjx_eval.data.files import existing, read_toml
 
 MOST_SETTINGS = 500
 WEIGHTS = "weights"
@@ -104,10 +103,10 @@ def parse_axis(text: str) -> tuple[str, list[Any] | Span]:
 
 def read_axes(path: Path) -> dict[str, Any]:
     """A TOML file of `axis = [values]` and `axis = {low = ..., high = ...}` lines."""
+    path = existing(path, "--config")
     try:
-        table = tomllib.loads(existing(path, "--config").read_text(encoding="utf-8-sig"))
-        return {name: _axis_in(path.parent, name, value) for name, value in table.items()}
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError, TypeError) as error:
+        return {name: _axis_in(path.parent, name, value) for name, value in read_toml(path).items()}
+    except (InputError, TypeError) as error:
         raise InputError(
             f"{path} must be UTF-8 TOML with lines such as `kp_scale = [0.8, 1.2]` or"
             f" `friction = {{low = 0.5, high = 1}}` ({error})"

@@ -11,8 +11,9 @@ import jax
 
 from mjx_eval import provenance
 from mjx_eval.conditions import Conditions
+from mjx_eval.data.errors import InputError
 from mjx_eval.data.extras import require
-from mjx_eval.data.files import replacing, write_text
+from mjx_eval.data.files import replacing, user_path, write_text
 from mjx_eval.data.motions import Motions, find_motions
 from mjx_eval.evaluator import Evaluator, Progress, ScorerSource, Variant, as_tracker
 from mjx_eval.figures import FIGURES
@@ -23,6 +24,8 @@ from mjx_eval.trackers import Tracker
 
 log = logging.getLogger(__name__)
 
+_FILES = ("sweep.csv", "sweep.png")
+
 
 @dataclass(frozen=True)
 class Sweep:
@@ -30,11 +33,15 @@ class Sweep:
     results: Sequence[Results] = field(repr=False)
 
     def ranking(self) -> list[int]:
-        """Indices of the settings: the highest success rate first, then the lowest MPJPE."""
+        """Indices of the settings: by success rate, then fewest diverged clips, then MPJPE.
 
-        def merit(index: int) -> tuple[float, float]:
+        A diverged clip is in no mean, so MPJPE alone would reward diverging on the hardest.
+        """
+
+        def merit(index: int) -> tuple[float, int, float]:
             overall = self.results[index].overall
-            return -overall.success_rate, float("inf") if overall.mpjpe is None else overall.mpjpe
+            mpjpe = float("inf") if overall.mpjpe is None else overall.mpjpe
+            return -overall.success_rate, overall.diverged, mpjpe
 
         return sorted(range(len(self.results)), key=merit)
 
@@ -45,12 +52,20 @@ class Sweep:
                 f"{index:03d}",
                 *(v if isinstance(v, str) else f"{v:g}" for v in self.settings[index].values()),
                 *(f.text(self.results[index].overall.figures[f.key]) for f in headline),
+                str(self.results[index].overall.diverged),
                 "off" if self.results[index].provenance["off_protocol"] else "on",
             ]
             for index in self.ranking()
         ]
-        header = ["Setting", *self.settings[0], *(figure.label for figure in headline), "Protocol"]
-        return Table(header, rows, f"{self.results[0].provenance['tracker']['name']}, best first")
+        header = [
+            "Setting",
+            *self.settings[0],
+            *(f.label for f in headline),
+            "Diverged",
+            "Protocol",
+        ]
+        title = f"{self.results[0].provenance['tracker']['name']}, best first"
+        return Table(header, rows, title, self.results[0].score_notes)
 
     def plot(self) -> Any:
         """A Matplotlib figure: each headline figure of every setting against each axis."""
@@ -85,10 +100,11 @@ class Sweep:
                 *self.settings[index].values(),
                 bool(self.results[index].provenance["off_protocol"]),
                 *(self.results[index].overall.figures[key] for key in figures),
+                self.results[index].overall.diverged,
             ]
             for rank, index in enumerate(self.ranking(), 1)
         )
-        header = ["rank", "setting", *self.settings[0], "off_protocol", *figures]
+        header = ["rank", "setting", *self.settings[0], "off_protocol", *figures, "diverged"]
         write_text(folder / "sweep.csv", csv_text(header, rows))
         if not importlib.util.find_spec("matplotlib"):
             log.info("no sweep.png: install the `plot` extra and run the same command again")
@@ -115,6 +131,9 @@ def sweep(
     An axis is a field of `Conditions`, or "weights": files of a named tracker, or pytrees.
     """
     planned, found = plan_settings(axes, samples, sample_seed), find_motions(motions)
+    if out is not None and not (user_path(out) / "000").exists():
+        for path in filter(Path.exists, (user_path(out) / name for name in _FILES)):
+            raise InputError(f"{path} is not from this sweep; choose another --out")
     sources = {id(setting[WEIGHTS]): setting[WEIGHTS] for setting in planned if WEIGHTS in setting}
     files = {key: source for key, source in sources.items() if isinstance(source, str | Path)}
     checkpoints = sources | {key: as_tracker(tracker, file) for key, file in files.items()}
@@ -124,14 +143,12 @@ def sweep(
 
     base = checkpoints[next(iter(files))] if files else as_tracker(tracker, weights)
     evaluator = Evaluator(base, scorer, **settings)
-    evaluator.command = provenance.describe_command(
-        tracker=tracker, weights=weights, motions=motions, scorer=scorer
-    )
+    evaluator.command = provenance.describe_command(tracker=tracker, weights=weights, scorer=scorer)
     variants = [
         Variant(
             Conditions(**{axis: value for axis, value in setting.items() if axis != WEIGHTS}),
             checkpoints.get(id(setting.get(WEIGHTS))),
-            None if out is None else Path(out, f"{index:03d}"),
+            None if out is None else user_path(out) / f"{index:03d}",
             files.get(id(setting.get(WEIGHTS))),
         )
         for index, setting in enumerate(planned)
@@ -139,5 +156,5 @@ def sweep(
     shown = [s | {WEIGHTS: names[id(s[WEIGHTS])]} if WEIGHTS in s else s for s in planned]
     finished = Sweep(shown, evaluator.run_many(found, variants, progress=progress))
     if out is not None and jax.process_index() == 0:
-        finished.save(Path(out))
+        finished.save(user_path(out))
     return finished

@@ -12,16 +12,18 @@ import jax
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
+from mjx_eval.data.array_files import load_npz
 from mjx_eval.data.downloads import HUMANSCORE_GIT_BLOB, cached_path, git_blob_id
 from mjx_eval.data.errors import InputError
-from mjx_eval.data.files import existing, replacing
+from mjx_eval.data.files import existing, replacing, user_path
+from mjx_eval.scorer import faults
 from mjx_eval.scorer.features import BLOCK_WIDTHS
+from mjx_eval.scorer.labels import FIRST_PROXY_SHA256, PROXY_LABEL, PUBLISHED_LABEL
 from mjx_eval.scorer.model import HumanScoreModel, Scorer, ScorerConfig
 from mjx_eval.scorer.shards import check_version
 from mjx_eval.scorer.torch_checkpoint import read_torch_checkpoint
 
-FORMAT_VERSION = 1
-PUBLISHED_LABEL, PROXY_LABEL = "HumanScore", "ProxyScore"
+FORMAT_VERSION = 2  # which added `architecture`
 PROXY_PATH = Path(__file__).with_name("proxy.npz")
 FILE_NAME = "scorer.npz"  # in a training's folder
 
@@ -43,15 +45,16 @@ def load_scorer(source: str | Path) -> Scorer:
             " or a folder that `mjx-eval scorer train` wrote"
         ) from error
     content, label = path.read_bytes(), "Score"
+    digest = hashlib.sha256(content).hexdigest()
     if git_blob_id(content) == HUMANSCORE_GIT_BLOB:
         label = PUBLISHED_LABEL
-    elif content == PROXY_PATH.read_bytes():
+    elif content == PROXY_PATH.read_bytes() or digest == FIRST_PROXY_SHA256:
         label = PROXY_LABEL
-    return Scorer(config, {"params": params}, label, path.name, hashlib.sha256(content).hexdigest())
+    return Scorer(config, {"params": params}, label, path.name, digest)
 
 
 def _locate(source: str | Path) -> Path:
-    if (trained := Path(source, FILE_NAME)).is_file():  # even if the folder is called `proxy`
+    if (trained := user_path(source) / FILE_NAME).is_file():  # even if the folder is called `proxy`
         return trained
     if source == "proxy":
         return PROXY_PATH
@@ -83,12 +86,17 @@ def check_config(config: ScorerConfig) -> None:
         problems.append(f"pooling is {config.pooling!r}; choose mean, max or cls")
     if not config.blocks or not set(config.blocks) <= BLOCK_WIDTHS.keys():
         problems.append(f"blocks are {list(config.blocks)}; give some of {', '.join(BLOCK_WIDTHS)}")
+    if config.architecture not in ("transformer", "faults"):
+        problems.append(f"architecture is {config.architecture!r}; choose transformer or faults")
+    reads_all = config.downsample_rate == 1 and set(faults.BLOCKS) <= set(config.blocks)
+    if config.architecture == "faults" and not reads_all:
+        problems.append(f"faults need every frame of {', '.join(faults.BLOCKS)}")
     if problems:
         raise InputError(f"the scorer's {problems[0]}")
 
 
 def weight_shapes(config: ScorerConfig) -> Any:
-    example = jax.ShapeDtypeStruct((1, config.feature_width), np.float32)
+    example = jax.ShapeDtypeStruct((4, config.feature_width), np.float32)
     return jax.eval_shape(lambda x: HumanScoreModel(config).init(jax.random.key(0), x, 1), example)
 
 
@@ -101,11 +109,11 @@ def save_scorer(scorer: Scorer, folder: Path) -> None:
 
 
 def _read(path: Path) -> tuple[ScorerConfig, dict[str, Any]]:
-    with np.load(path) as file:
-        header = dict(json.loads(str(file["header"])))
-        check_version(header, path, FORMAT_VERSION)
-        config = ScorerConfig(**header["config"] | {"blocks": tuple(header["config"]["blocks"])})
-        arrays = {name: file[name].astype(np.float32) for name in file if name != "header"}
+    file = load_npz(path)
+    header = dict(json.loads(str(file.pop("header"))))
+    check_version(header, path, FORMAT_VERSION)
+    config = ScorerConfig(**header["config"] | {"blocks": tuple(header["config"]["blocks"])})
+    arrays = {name: np.array(array, np.float32) for name, array in file.items()}
     if path != PROXY_PATH:  # tracing the model would slow the demo's start
         check_config(config)
         for name, leaf in flatten_dict(weight_shapes(config)["params"], sep="/").items():

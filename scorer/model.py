@@ -10,7 +10,8 @@ import numpy as np
 
 from mjx_eval.data.rotations import Array
 from mjx_eval.scorer.dropout import Dropout
-from mjx_eval.scorer.features import BLOCK_WIDTHS, RELEASED_BLOCKS
+from mjx_eval.scorer.faults import on_the_rules_scale, window_faults
+from mjx_eval.scorer.features import BLOCK_WIDTHS, RELEASED_BLOCKS, columns
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class ScorerConfig:
     pooling: Literal["mean", "max", "cls"] = "mean"
     downsample_rate: int = 1
     dropout: float = 0.1
+    # "faults" is the proxy's: a weighted sum of five measures, for which the sizes mean nothing.
+    architecture: Literal["transformer", "faults"] = "transformer"
 
     @property
     def feature_width(self) -> int:
@@ -75,6 +78,9 @@ class HumanScoreModel(nn.Module):
         dropout = Dropout(config.dropout, dropout_seed)
         real = (jnp.arange(len(features)) < frames)[:: config.downsample_rate]
         x = jnp.where(real[:, None], features[:: config.downsample_rate], 0)
+        if config.architecture == "faults":
+            blocks = {name: x[:, where] for name, where in columns(config.blocks).items()}
+            return _dense(1, "head_2")(on_the_rules_scale(window_faults(blocks, real)))[0]
         x = dropout(_norm("input_norm")(_dense(config.d_model, "input")(x)))
         if config.pooling == "cls":
             token = self.param("cls", nn.initializers.xavier_uniform(), (1, config.d_model))

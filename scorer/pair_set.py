@@ -9,7 +9,7 @@ from pathlib import Path
 from mjx_eval.data.balanced_split import held_out_groups
 from mjx_eval.data.downloads import cached_path
 from mjx_eval.data.errors import InputError
-from mjx_eval.data.files import existing
+from mjx_eval.data.files import existing, user_path
 from mjx_eval.data.new_folder import new_folder
 from mjx_eval.scorer import shards
 from mjx_eval.scorer.shards import DATASET, STRICT, Pair
@@ -73,7 +73,7 @@ class PairSet:
         """Copy the labelled pairs, with their labels in the shards. Returns how many."""
         if not (count := sum(pair.choice is not None for pair in self.pairs)):
             raise InputError(f"{self.folder} has no labels yet; label some pairs first")
-        with new_folder(Path(out).expanduser()) as draft:
+        with new_folder(user_path(out)) as draft:
             for split, pairs in zip(shards.SPLITS, (self.train, self.test), strict=True):
                 labelled = [pair for pair in pairs if pair.choice]
                 rows = (

@@ -43,6 +43,8 @@ class Recipe:
     """How a window's frames become one vector (paper: mean)."""
     dropout: float | None = None
     """The share of values dropped in training (paper: 0.1)."""
+    architecture: Literal["transformer", "faults"] | None = None
+    """The paper's transformer, or the proxy's weighted sum of five faults."""
 
     def __post_init__(self) -> None:
         lowest = {"epochs": 1, "batch": 1, "learning_rate": 0, "weight_decay": 0, "seed": 0}

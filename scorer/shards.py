@@ -14,6 +14,7 @@ from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
+from mjx_eval.data.array_files import open_member, read_npy
 from mjx_eval.data.errors import InputError
 from mjx_eval.data.extras import require
 from mjx_eval.data.files import write_text
@@ -199,7 +200,7 @@ def candidates(pair: Pair, row: Mapping[str, bytes], names: Sequence[str]) -> li
     """These blocks of both candidates' windows, from a row that `read_rows` gave."""
 
     def block(file: zipfile.ZipFile, name: str, start: int) -> np.ndarray:
-        array = np.lib.format.read_array(io.BytesIO(file.read(f"{name}.npy")))
+        array = read_npy(open_member(file, f"{name}.npy"), f"{pair.place.shard}'s {name}")
         array = array[start : start + pair.frames].astype(np.float32, copy=False)
         if array.shape != (shape := (pair.frames, BLOCK_WIDTHS[name])):
             raise ValueError(f"{name} of record {pair.record_id} is {array.shape}, not {shape}")

@@ -13,7 +13,8 @@ import jax
 import numpy as np
 
 from mjx_eval.data.errors import InputError
-from mjx_eval.scorer import checkpoint
+from mjx_eval.data.files import user_path
+from mjx_eval.scorer import checkpoint, faults
 from mjx_eval.scorer.features import named_blocks
 from mjx_eval.scorer.learner import Learner, LearnerState, PairModel, pair_loss
 from mjx_eval.scorer.model import Scorer, ScorerConfig
@@ -55,7 +56,7 @@ def train_scorer(
     **recipe: Any,
 ) -> Training:
     """Train into the folder `out`, or resume there. The keywords are those of `Recipe`."""
-    out = Path(out).expanduser()
+    out = user_path(out)
     with jax.enable_x64(False):
         run = _Run(Recipe(**recipe), *PairSet.load(pairs).fit_and_validation())
         with TrainingFolder.open(out, run.identity) as folder:
@@ -71,6 +72,8 @@ def _best(epochs: Sequence[Epoch]) -> int:
 
 def _config(recipe: Recipe, init: Scorer | None) -> ScorerConfig:
     base = init.config if init else ScorerConfig()
+    if not init and recipe.architecture == "faults":
+        base = ScorerConfig(blocks=faults.BLOCKS)
     given = {field.name: getattr(recipe, field.name) for field in dataclasses.fields(base)}
     wanted = named_blocks(recipe.blocks) if recipe.blocks is not None else base.blocks
     given["blocks"] = tuple(name for name in wanted if name not in named_blocks(recipe.without))
@@ -107,6 +110,8 @@ class _Run:
         self.identity = {
             **dataclasses.asdict(recipe),
             **dataclasses.asdict(self._model.config),
+            # As stored trainings have it, which know of no other.
+            "architecture": None if self._model.config.architecture == "transformer" else "faults",
             "without": None,  # it is in `blocks`
             "init": self._init and self._init.sha256,
             "pairs": hashlib.sha256(listing.encode()).hexdigest(),

@@ -58,3 +58,16 @@ def cli(capsys):
         return code, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def converters_timing(monkeypatch):
+    """The benchmark's converter spreads frames from first to last. All else must match it."""
+    from mjx_eval.data import decode
+
+    resample = decode._resample
+
+    def evenly(qpos, fps, frames):
+        return resample(qpos, 50 * (len(qpos) - 1) / (frames - 1), frames)
+
+    monkeypatch.setattr(decode, "_resample", evenly)

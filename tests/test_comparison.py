@@ -9,6 +9,11 @@ from scipy import stats
 
 from mjx_eval import ClipResult, InputError, Results
 from mjx_eval.comparison import compare
+from mjx_eval.figures import FIGURES
+from mjx_eval.leaderboard import Leaderboard
+from mjx_eval.repeats import Repeats
+from mjx_eval.scorer.labels import FIRST_PROXY_SHA256
+from mjx_eval.sweeps import Sweep
 
 
 def make_run(errors, passes=True, families="Daily", frames=100, scores=None, **provenance):
@@ -289,3 +294,63 @@ def test_a_lone_run_and_a_figure_that_the_runs_lack_are_refused(cli, folders):
     for figure in ("slip", "foot_slip"):  # these runs have no diagnostics, like the harness's
         code, _, error = cli("compare", *folders, "--figures", figure)
         assert code == 2 and error.endswith("choose from success_rate, avg_traj_length, MPJPE\n")
+
+
+def with_mirrored_copies(run):
+    """Each clip again, with the same result, as a symmetric policy gives."""
+    copies = [
+        dataclasses.replace(c, clip=c.clip.replace(".npz", "_flipped.npz")) for c in run.clips
+    ]
+    count = {"count": 2 * len(copies), "skipped": {}}
+    return Results([*run.clips, *copies], {**run.provenance, "clips": count})
+
+
+def test_mirrored_copies_add_nothing_to_an_interval():
+    random = np.random.default_rng(0)
+    families = np.repeat(["Daily", "Ground"], 20)
+    run = make_run(random.gamma(10, 0.01, 40), random.random(40) < 0.7, families)
+    for family, intervals in with_mirrored_copies(run).intervals.items():
+        for key, interval in intervals.items():
+            assert interval == pytest.approx(run.intervals[family][key])
+
+
+def test_equal_runs_on_mirrored_sets_are_called_different_at_most_5_percent_of_the_time():
+    random, trials, wrong = np.random.default_rng(0), 1000, 0
+    for _ in range(trials):
+        runs = [with_mirrored_copies(make_run(random.gamma(10, 0.01, 10))) for _ in range(2)]
+        wrong += compare(*runs, figures=["MPJPE"])["MPJPE"].verdict != "not distinguishable"
+    assert stats.binomtest(wrong, trials, 0.05, alternative="greater").pvalue > 0.05
+    assert wrong > 20
+
+
+def test_a_source_with_clips_in_two_families_counts_once():
+    errors = np.random.default_rng(0).gamma(10, 0.01, 60)
+    both = make_run([*errors, *errors], families=np.repeat(["Daily", "Ground"], 60))
+    cuts = [dataclasses.replace(clip, source=str(clip.traj_id % 60)) for clip in both.clips]
+    found, wanted = Results(cuts, both.provenance).intervals, make_run(errors).intervals
+    width = np.ptp(wanted[None]["MPJPE"])
+    assert found[None]["MPJPE"] == pytest.approx(wanted[None]["MPJPE"], abs=0.1 * width)
+
+
+def test_a_policy_that_diverges_after_falling_ranks_below_one_that_does_not():
+    passes = [True, True, False]
+    plain, nan = make_run([0.1, 0.1, 0.9], passes), make_run([0.1, 0.1, None], passes)
+    assert nan.overall.mpjpe < plain.overall.mpjpe
+    found = Sweep([{"weights": "nan"}, {"weights": "plain"}], [nan, plain])
+    column = found.table().header.index("Diverged")
+    assert [(row[1], row[column]) for row in found.table().rows] == [("plain", "0"), ("nan", "1")]
+
+
+def test_every_table_with_the_proxys_score_says_what_it_is():
+    scorer = {"label": "ProxyScore", "sha256": FIRST_PROXY_SHA256}
+    run = make_run([0.1, 0.2], scores=[0.5, 0.6], scorer=scorer)
+    tables = [run.table(), compare(run, run).table(), Sweep([{"seed": 0}], [run]).table()]
+    tables += [Leaderboard({"a": run, "b": run}).table(), Repeats([run, run]).tables()[0]]
+    for table in tables:
+        (note,) = (note for note in table.notes if "ProxyScore is a stand-in" in note)
+        assert "direction that the robot faces" in note
+
+
+def test_means_over_axes_are_labelled_so():
+    for key in ("root_pos_err_mm", "root_vel_err_mms", "kpt_pos_mae"):
+        assert FIGURES[key].label.endswith("per axis")

@@ -13,6 +13,7 @@ from flax.training.train_state import TrainState
 
 from mjx_eval import InputError, load_tracker
 from mjx_eval.trackers.checkpoints import restore_weights
+from mjx_eval.trackers.fingerprint import fingerprint
 
 FACTORY = """
 import numpy as np
@@ -73,7 +74,8 @@ def test_a_factory_with_a_weights_parameter_reads_them_itself(lab):
 def test_an_edit_to_the_factory_or_to_what_it_imports_changes_the_runs_identity(lab):
     def files():
         forget_modules()
-        return load_tracker("my_lab.policies:make").files
+        tracker = load_tracker("my_lab.policies:make")
+        return tracker.files, fingerprint(tracker)
 
     first = files()
     assert files() == first

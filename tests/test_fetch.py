@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
@@ -17,7 +18,7 @@ import numpy as np
 import pytest
 
 from mjx_eval import Results, find_motions
-from mjx_eval.data.downloads import CATALOGUE, File, cached_path, git_blob_id
+from mjx_eval.data.downloads import CATALOGUE, SONIC_REVISION, File, cached_path, git_blob_id
 from mjx_eval.data.fetch import fetch
 from mjx_eval.data.generate import generate_clip
 
@@ -31,19 +32,27 @@ def sha256(content):
 
 
 class Handler(BaseHTTPRequestHandler):
+    def do_HEAD(self):
+        self.do_GET()
+
     def do_GET(self):
-        server, url = self.server, urlsplit(self.path)
+        server, url, head = self.server, urlsplit(self.path), self.command == "HEAD"
         path = unquote(url.path)
-        server.asked.append((path, self.headers["Authorization"]))
-        faults = server.faults.get(path.rpartition("/")[2])
+        if not head:
+            server.asked.append((path, self.headers["Authorization"]))
+        faults = server.faults.get(("HEAD " if head else "") + path.rpartition("/")[2])
         fault = faults.pop(0) if faults else None
+        if fault == "dropped":
+            return
         body, headers = self.content(path, parse_qs(url.query))
         self.send_response(fault if isinstance(fault, int) else 404 if body is None else 200)
+        headers |= {"RateLimit": '"resolvers";r=0;t=7'} if fault == 429 else {}
+        body = b'{"error": "no"}' if isinstance(fault, int) else body
         body = (body or b"")[:: -1 if fault == "altered" else 1]
         for name, value in {"Content-Length": len(body), **headers}.items():
             self.send_header(name, str(value))
         self.end_headers()
-        self.wfile.write(body[: len(body) // 2] if fault == "cut" else body)
+        self.wfile.write(b"" if head else body[: len(body) // 2] if fault == "cut" else body)
 
     def content(self, path, query):
         server, api = self.server, f"/api/datasets/{REPOSITORY}"
@@ -65,7 +74,8 @@ class Handler(BaseHTTPRequestHandler):
             ] else {}
         if path.startswith(resolve := f"/datasets/{REPOSITORY}/resolve/"):
             revision, name = path.removeprefix(resolve).split("/", 1)
-            return server.revisions[revision].get(name), {}
+            body = server.revisions[revision].get(name)
+            return body, {"X-Repo-Commit": revision, "ETag": sha256(body or b"")}
         return server.files.get(path), {}
 
     def log_message(self, *_):
@@ -100,6 +110,8 @@ def server(cache, tmp_path, monkeypatch):
         return look_up(host, *rest, **more)
 
     monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
+    server.waits = []
+    monkeypatch.setattr(time, "sleep", server.waits.append)
     settings = {"HF_ENDPOINT": server.url, "HF_HOME": tmp_path, "HF_TOKEN": "made-up"}
     for name, value in (settings | {"HF_HUB_DISABLE_TELEMETRY": 1, "no_proxy": "*"}).items():
         monkeypatch.setenv(name, str(value))
@@ -150,7 +162,10 @@ def test_the_catalogue_holds_the_published_sources_and_hashes(shared):
             owner, repository, commit, path = urlsplit(file.url).path[1:].split("/", 3)
             assert any(f"{owner}/{repository}, {commit}, `{path}`" in row for row in rows)
         else:
-            assert any(f"`{file.url.partition('/main/')[2]}` | {file.digest}" in r for r in rows)
+            assert any(
+                f"`{file.url.partition(f'/{SONIC_REVISION}/')[2]}` | {file.digest}" in r
+                for r in rows
+            )
     for name in ("twist2", "yahmp"):
         (file,) = CATALOGUE[name].source
         assert file.matches(shared / "weights" / file.name)
@@ -180,7 +195,7 @@ def test_progress_counts_every_byte(server):
     calls = []
     folder = fetch("sonic", lambda *call: calls.append(call))
     size = sum(map(len, contents(folder).values()))
-    assert calls[-1] == (size, size) and calls[0][0] < size / 2
+    assert calls[-1] == (size, size) and calls[0][0] < size
 
 
 @pytest.mark.parametrize("name", ["twist2", "humanscore"])
@@ -189,20 +204,22 @@ def test_progress_counts_every_byte(server):
     [("altered", "hash"), ("cut", "could not download"), (404, "404"), (403, "get access")],
 )
 def test_a_failed_download_leaves_nothing_behind(server, cache, cli, name, fault, cause):
-    server.faults[CATALOGUE[name].path.name] = [fault]
+    server.faults[CATALOGUE[name].path.name] = [fault] * 9
     code, _, err = cli("fetch", name)
+    server.faults.clear()
     assert code == 2 and cause in err.splitlines()[-1]
     assert {path.suffix for path in cache.iterdir()} <= {".lock"}
     assert cli("fetch", name)[0] == 0
 
 
-def test_an_interrupted_download_leaves_nothing_behind(server, cache):
+def test_an_interrupted_download_keeps_only_whole_files_and_is_not_cached(server, cache):
     def interrupt(done, to_do):
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
         fetch("sonic", interrupt)
-    assert contents(cache) == {}
+    assert cached_path("sonic") is None
+    assert set(contents(cache).values()) <= set(server.files.values())
 
 
 def test_what_a_killed_fetch_left_is_cleared(server, cache):
@@ -213,7 +230,37 @@ def test_what_a_killed_fetch_left_is_cleared(server, cache):
     assert list(contents(cache)) == ["gmt/pretrained.pt"]
 
 
-@pytest.mark.parametrize("status", [429, 504])
+@pytest.mark.parametrize("fault", ["dropped", "cut"])
+@pytest.mark.parametrize("request_for", ["sit.npz", "HEAD sit.npz"])
+def test_a_dropped_connection_does_not_end_a_datasets_fetch(server, request_for, fault):
+    server.faults[request_for] = [fault]
+    sit = fetch("humantracker") / "Ground/sit.npz"
+    assert sit.read_bytes() == server.revisions[OLD]["motions/Ground/sit.npz"]
+    assert not server.faults[request_for]
+
+
+@pytest.mark.parametrize("request_for", ["sit.npz", "HEAD sit.npz"])
+def test_the_hubs_rate_limit_is_waited_out(server, request_for):
+    server.faults[request_for] = [429, 429]
+    fetch("humantracker")
+    assert max(server.waits) >= 7
+
+
+@pytest.mark.parametrize(
+    ("name", "file"),
+    [
+        ("humantracker", "sit.npz"),
+        ("humantracker", "HEAD sit.npz"),
+        ("sonic", "model_encoder.onnx"),
+    ],
+)
+def test_a_used_up_quota_is_not_called_a_connection_problem(server, cli, name, file):
+    server.faults[file] = [402] * 9
+    code, _, err = cli("fetch", name)
+    assert code == 2 and "quota" in err and "connection" not in err
+
+
+@pytest.mark.parametrize("status", [429, 504, "dropped", "cut"])
 def test_a_busy_server_is_asked_again(server, status):
     server.faults["pretrained.pt"] = [status]
     assert fetch("gmt").read_bytes() == server.files["/gmt/pretrained.pt"]

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from improvise import improvise_clip
 
 from mjx_eval import Evaluator, InputError
 from mjx_eval.data.generate import demo_motions
-from mjx_eval.data.improvise import improvise_clip
 from mjx_eval.data.robot import g1_model
 from mjx_eval.trackers import mini
 

@@ -9,7 +9,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 from support import save_clip
 
-from mjx_eval import Motion, find_motions
+from mjx_eval import Motion, find_motions, split_motions
 from mjx_eval.data.convert import convert_motions
 from mjx_eval.data.coverage import coverage
 from mjx_eval.data.generate import generate_clip
@@ -25,7 +25,9 @@ def listed(manifest):
     return json.loads(manifest.read_text())
 
 
-def test_convert_writes_what_the_benchmarks_converter_writes(cli, shared, tmp_path):
+def test_convert_writes_what_the_benchmarks_converter_writes(
+    cli, shared, tmp_path, converters_timing
+):
     source = shared / "formats/gmr.pkl"
     assert cli("convert", source, "--out", tmp_path, "--default-family", "daily")[0] == 0
     with (
@@ -171,3 +173,18 @@ def test_root_turns_are_scipys_whatever_their_size_and_sign(clip):
     root = Rotation.from_quat(qpos[:, 3:7], scalar_first=True)
     wanted = 50 * (root[1:] * root[:-1].inv()).as_rotvec()
     np.testing.assert_allclose(derive_clip(qpos).qvel[1:, 3:6], wanted, atol=2e-5)
+
+
+@pytest.mark.parametrize("column", ["source", "motion_id"])
+def test_a_manifests_sources_join_the_rule_for_names_and_do_not_replace_it(tmp_path, column):
+    rows = []
+    for i in range(24):
+        name = f"{i // 2}{'_flipped' if i % 2 else ''}.npz"
+        save_clip(tmp_path / name, generate_clip("wave", 5 + i))
+        rows.append({"path": name, column: f"id{max(i, 2)}"})
+    (tmp_path / "m.json").write_text(json.dumps(rows))
+    for seed in range(5):
+        sides = split_motions(tmp_path / "m.json", tmp_path / f"{seed}", seed=seed)
+        train, test = ({int(m.name[:-4].split("_")[0]) for m in side} for side in sides.values())
+        assert not train & test
+        assert (0 in test) == (1 in test)

@@ -16,7 +16,7 @@ from mjx_eval import InputError, find_motions
 from mjx_eval.data import layouts
 from mjx_eval.data.convert import convert_motions
 from mjx_eval.data.generate import generate_clip
-from mjx_eval.data.layouts.layout import Layout, Recording
+from mjx_eval.data.layouts.layout import Joints, Layout, Recording
 
 
 def poses(source, **options):
@@ -28,7 +28,7 @@ def poses(source, **options):
 
 def resampled(qpos, fps):
     """The protocol's resampling, with SciPy."""
-    times = np.linspace(0, len(qpos) - 1, 50 * (len(qpos) - 1) // fps + 1)
+    times = np.arange(50 * (len(qpos) - 1) // fps + 1) * fps / 50
     frames = np.arange(len(qpos))
     result = np.column_stack([np.interp(times, frames, column) for column in qpos.T])
     turn = Slerp(frames, Rotation.from_quat(qpos[:, 3:7], scalar_first=True))
@@ -56,7 +56,8 @@ def test_a_random_motion_reads_back_the_same_in_each_layout(layout, seed, fps):
 
 def test_a_new_kind_of_file_needs_only_its_layout(tmp_path, walk, monkeypatch):
     def read(source):
-        return Recording(*np.hsplit(source.frames("raw", 36), [3, 7]), fps=50)
+        position, quat, angles = np.hsplit(source.frames("raw", 36), [3, 7])
+        return Recording(position, quat, Joints(angles), fps=50)
 
     loaders = {".raw": lambda path: {"raw": np.fromfile(path).reshape(-1, 36)}}
     known = [*layouts.layouts(), Layout("raw", lambda s: s.has("raw"), read, loaders=loaders)]
@@ -69,7 +70,7 @@ def test_a_new_kind_of_file_needs_only_its_layout(tmp_path, walk, monkeypatch):
     np.testing.assert_allclose(poses(tmp_path / "out/Other/m.npz"), walk, atol=1e-6)
 
 
-def test_real_files_decode_to_their_poses_and_to_the_converters_arrays(shared):
+def test_real_files_decode_to_their_poses_and_to_the_converters_arrays(shared, converters_timing):
     expected = json.loads((shared / "formats/expected.json").read_text())
     assert len(expected) >= 17
     for name, entry in expected.items():
@@ -178,7 +179,7 @@ def test_each_layout_is_announced_once(tmp_path, walk, caplog):
     with caplog.at_level(logging.INFO):
         find_motions(tmp_path, fps=30)
     assert caplog.messages == [
-        "2 clips: Unitree or Kimodo CSV, 30 Hz (given), xyzw quaternions (from the feet)",
+        "2 clips: Unitree or Kimodo table, 30 Hz (given), xyzw quaternions (from the feet)",
         "1 clip: GMR, its own rate, xyzw quaternions (as in this layout)",
     ]
 
@@ -244,7 +245,7 @@ def test_a_benchmark_clip_keeps_its_place_and_its_stored_arrays(tmp_path):
         (lambda q: {"qpos": q[:1]}, "at least 2"),
         (lambda q: {"qpos": q[:0]}, "at least 2"),
         (lambda q: {"qpos": q[:2], "fps": 120}, "at least 2"),
-        (lambda q: {"qpos": q[:, :30]}, r"shape \(100, 30\)"),
+        (lambda q: {"qpos": q[:, :31]}, "24 joints"),
         (lambda q: {"qpos": q.astype(str), "fps": "fast"}, "fps is not"),
         (lambda q: {"qpos": q, "fps": 0}, "fps is 0"),
         (lambda q: {"qpos": q, "fps": [30, 60]}, "one rate"),

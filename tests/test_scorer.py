@@ -10,19 +10,31 @@ import zipfile
 import jax
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 from support import TWIST2_TRACES, load_trace, random_scorer
 
-from mjx_eval import Evaluator, InputError, evaluate, load_scorer, load_tracker
+from mjx_eval import (
+    Evaluator,
+    InputError,
+    Motion,
+    evaluate,
+    find_motions,
+    load_scorer,
+    load_tracker,
+)
 from mjx_eval.conditions import Conditions
 from mjx_eval.data.downloads import find_download
 from mjx_eval.data.generate import GENERATORS, generated_motion
+from mjx_eval.data.reference import derive_clip
 from mjx_eval.evaluator import Variant
 from mjx_eval.preferences.align import align
+from mjx_eval.preferences.measures import measure
 from mjx_eval.preferences.pairs import make_pairs
-from mjx_eval.preferences.rule import label_by_rule
-from mjx_eval.scorer import checkpoint
+from mjx_eval.preferences.rule import faults_of, label_by_rule
+from mjx_eval.scorer import checkpoint, faults, shards
 from mjx_eval.scorer.features import BLOCK_WIDTHS
 from mjx_eval.scorer.mirror import mirror
+from mjx_eval.scorer.shards import FEWEST_FRAMES
 
 
 def logits_and_score(scorer, rows):
@@ -108,10 +120,56 @@ def test_the_proxy_is_small_never_called_humanscore_and_needs_no_training_librar
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "ProxyScore\n"
 
 
-@pytest.mark.slow
-def test_the_proxy_puts_twist2_ten_points_above_pd_on_clips_it_never_saw(shared, twist2):
-    good, bad = (evaluate(t, shared / "sample", scorer="proxy").overall for t in (twist2, "pd"))
-    assert good.score >= bad.score + 0.1
+@pytest.fixture(scope="module")
+def proxy_runs(shared, twist2, tmp_path_factory):
+    trackers = twist2, load_tracker("yahmp", shared / "weights/g1_yahmp.onnx"), load_tracker("mini")
+    options = {"scorer": "proxy", "save_rollouts": True}
+    return [
+        evaluate(tracker, shared / "sample", out=tmp_path_factory.mktemp("run"), **options)
+        for tracker in trackers
+    ]
+
+
+def test_the_proxy_agrees_with_its_rule_on_real_clips_that_it_never_saw(proxy_runs, tmp_path):
+    windows = sum(
+        len(range(0, clip.total_frames - FEWEST_FRAMES + 1, 250)) for clip in proxy_runs[0].clips
+    )
+    pairs = label_by_rule(make_pairs(proxy_runs, tmp_path / "pairs", count=3 * windows))
+    alignment = align(dataclasses.replace(pairs, test=pairs.test + pairs.train), "proxy")
+    rates = alignment.rates["ProxyScore"]
+    right = sum(rates.families[family] * count for family, count in alignment.pairs.items())
+    assert sum(alignment.pairs.values()) > 80
+    assert right / sum(alignment.pairs.values()) >= 0.9
+
+
+def test_the_proxy_gives_well_tracked_real_clips_a_fair_score(proxy_runs):
+    passed, failed = (
+        [100 * clip.metrics["score"] for clip in proxy_runs[0].clips if clip.success == success]
+        for success in (True, False)
+    )
+    assert min(passed) > 10
+    assert np.median(passed) > np.median(failed) + 10
+
+
+def test_the_proxy_measures_the_faults_that_its_rule_does(proxy_runs, tmp_path):
+    for pair, both in measure(make_pairs(proxy_runs, tmp_path / "pairs", count=12).pairs):
+        ((_, row),) = shards.read_rows([pair])
+        for blocks, measured in zip(shards.candidates(pair, row, faults.BLOCKS), both, strict=True):
+            found = faults.window_faults(blocks, np.ones(pair.frames, bool))
+            np.testing.assert_allclose(found, faults_of(measured), rtol=0.03, atol=1e-4)
+
+
+def test_heading_and_position_change_the_proxys_score_by_under_a_point(shared, twist2):
+    (walk,) = find_motions(shared / "awkward/clean.npz")
+    qpos, motions = walk.load().qpos.astype(float), []
+    for degrees, shift in [(0, 0), (90, 0), (179, 0), (-45, 0), (0, 30)]:
+        turn, moved = Rotation.from_euler("z", degrees, degrees=True), qpos.copy()
+        root = turn * Rotation.from_quat(qpos[:, 3:7], scalar_first=True)
+        moved[:, :7] = np.hstack([turn.apply(qpos[:, :3]), root.as_quat(scalar_first=True)])
+        moved[:, 0] += shift
+        motions.append(Motion.of(derive_clip(moved), f"{degrees} {shift}"))
+    scores = [100 * c.metrics["score"] for c in evaluate(twist2, motions, scorer="proxy").clips]
+    assert np.ptp(scores) < 1
 
 
 @pytest.mark.slow

@@ -1,16 +1,18 @@
 """Terms against MuJoCo, and their options against plain NumPy."""
 
 import jax
+import jax.numpy as jnp
 import mujoco
 import numpy as np
 import pytest
 from support import observations
 
-from mjx_eval import InputError
+from mjx_eval import InputError, Motion, describe_tracker, evaluate
 from mjx_eval.data.g1 import JOINTS
+from mjx_eval.data.generate import generate_clip
 from mjx_eval.data.reference import derive_clip
 from mjx_eval.data.robot import g1_model
-from mjx_eval.trackers import pd
+from mjx_eval.trackers import hgpt, pd
 from mjx_eval.trackers.layout import Term
 from mjx_eval.trackers.policy import Policy
 from mjx_eval.trackers.terms import QUANTITIES
@@ -150,3 +152,39 @@ def test_outputs_are_clipped_and_go_to_the_joints_that_they_name():
 def test_a_term_that_makes_no_sense_is_refused(source, options, message):
     with pytest.raises(InputError, match=message):
         policy_of([Term(source, **options)])
+
+
+@pytest.mark.parametrize("quirk", [False, True])
+def test_only_the_benchmarks_trackers_start_with_the_clips_offset_as_an_error(tmp_path, quirk):
+    policy = Policy(
+        observation=["xy_error", "anchor_pos"],
+        gains=pd.GAINS,
+        default_pose=np.zeros(29),
+        action_scale=0,
+        sees_clip_offset=quirk,
+    )
+    clip = generate_clip("wave", 5)
+    clip.qpos[:, :2] += 3, -4
+    tracker = policy.tracker("echo", lambda _, x: jnp.pad(x, (0, 24)))
+    run = evaluate(tracker, [Motion.of(clip, "far")], out=tmp_path, save_rollouts=True, lanes=1)
+    seen = run.rollout(run.clips[0]).trace.action[0]
+    assert np.linalg.norm(seen[:2]) == pytest.approx(5 * quirk, abs=1e-5)
+    assert np.linalg.norm(seen[2:5]) == pytest.approx(5 * quirk, abs=1e-5)
+    assert run.clips[0].metrics["root_pos_err_mm"] == pytest.approx(7000 / 3, rel=0.02)
+    assert hgpt.POLICY.sees_clip_offset
+
+
+def test_inspect_shows_the_limit_that_applies_and_tables_count_undriven_joints():
+    policy = Policy(
+        observation=["gyro"],
+        gains=pd.GAINS,
+        default_pose=np.zeros(29),
+        action_scale=0,
+        action_joints=JOINTS[:12],
+    )
+    tracker = policy.tracker("legs", lambda _, x: jnp.zeros(12))
+    joints = describe_tracker(tracker)[-1]
+    assert {row[0]: row[-1] for row in joints.rows}["left_ankle_pitch"] == "35"
+    results = evaluate(tracker, [Motion.of(generate_clip("wave", 5), "a")], lanes=1)
+    for table in (joints, results.table()):
+        assert any(note.startswith("17 joints are not driven") for note in table.notes)

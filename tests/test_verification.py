@@ -1,6 +1,7 @@
 import dataclasses
 
 import mujoco
+import numpy as np
 import pytest
 from support import save_clip
 
@@ -91,3 +92,16 @@ def test_a_run_cannot_name_code_to_import(run, tmp_path):
 def test_mjx_agrees(clips, tmp_path):
     run = Evaluator(load_tracker("mini"), None, engine="jax").run(clips, out=tmp_path)
     assert verify(run, motions=clips).agrees
+
+
+@pytest.mark.parametrize(
+    ("words", "folder"),
+    [("leaderboard --trackers pd", "pd"), ("sweep --tracker pd --set kp_scale=0.9", "000")],
+)
+def test_any_commands_run_finds_its_clips_and_how_they_were_read(cli, tmp_path, words, folder):
+    for seed in range(3):
+        np.save(tmp_path / f"{seed}.npy", generate_clip("wave", 12, seed).qpos)
+    reading = "--motions", tmp_path, "--fps", 30, "--quat-order", "wxyz"
+    assert cli(*words.split(), *reading, "--out", tmp_path / "out")[0] == 0
+    code, out, err = cli("verify", tmp_path / "out" / folder)
+    assert code == 0 and "Agrees" in out, err

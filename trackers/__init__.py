@@ -8,6 +8,7 @@ from typing import Any
 from mjx_eval.data.downloads import ALIASES, CATALOGUE, cached_path
 from mjx_eval.data.errors import InputError
 from mjx_eval.data.files import existing
+from mjx_eval.data.threads import require_own_process
 from mjx_eval.trackers.tracker import Action, Gains, Observation, Tracker
 
 __all__ = ["BUILT_IN", "Action", "Gains", "Observation", "Tracker", "load_sonic", "load_tracker"]
@@ -31,11 +32,14 @@ def load_tracker(name: str | Path, weights: str | Path | None = None) -> Tracker
 
     Unless they are given, a built-in tracker that has a download takes its weights from the cache.
     """
+    require_own_process()
     name, path = str(name), None if weights is None else existing(weights, "--weights")
     if name in BUILT_IN:
-        return _load_built_in(name, path or _cached_weights(name))
+        return _load_built_in(name, path or _cached_weights(name)).as_loaded()
     if name.lower().endswith((".toml", ".onnx")):
-        return _module("policy_file").load_policy_file(existing(name, "--tracker"), path)
+        return (
+            _module("policy_file").load_policy_file(existing(name, "--tracker"), path).as_loaded()
+        )
     if re.fullmatch(r"\w+(\.\w+)*:\w+", name):
         return _module("factory").load_from_factory(name, path)
     raise InputError(
@@ -49,7 +53,7 @@ def load_sonic(encoder: str | Path, decoder: str | Path, name: str = "sonic") ->
     if BUILT_IN.get(name) != "sonic":
         raise InputError(f"only SONIC has --encoder and --decoder; give {name} its --weights")
     files = existing(encoder, "--encoder"), existing(decoder, "--decoder")
-    return _as_named(name, _module("sonic").load_files(*files))
+    return _as_named(name, _module("sonic").load_files(*files)).as_loaded()
 
 
 def _load_built_in(name: str, weights: Path | None) -> Tracker:

@@ -4,13 +4,17 @@ import dataclasses
 import importlib
 import inspect
 import sys
+import weakref
 from pathlib import Path
+from types import ModuleType
 
 from mjx_eval.data.errors import InputError
 from mjx_eval.data.files import sha256_of
 from mjx_eval.trackers.checkpoints import restore_weights
-from mjx_eval.trackers.fingerprint import fingerprint
 from mjx_eval.trackers.tracker import Tracker
+
+# A module's file when it was first seen here, and whether this imported it.
+_SEEN = weakref.WeakKeyDictionary[ModuleType, tuple[dict[str, str], bool]]()
 
 
 def load_from_factory(name: str, weights: Path | None) -> Tracker:
@@ -24,7 +28,7 @@ def load_from_factory(name: str, weights: Path | None) -> Tracker:
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
     try:
-        module = importlib.import_module(module_name)
+        module, source = _import_as_it_is_now(module_name)
     except ModuleNotFoundError as error:
         raise InputError(
             f"{name} needs the module {error.name}; install it, or run from the folder that has it"
@@ -47,8 +51,26 @@ def load_from_factory(name: str, weights: Path | None) -> Tracker:
         )
     if weights and not takes_weights:
         tracker = dataclasses.replace(tracker, weights=restore_weights(weights, tracker.weights))
-    # The traced program covers whatever else the function imported or read.
-    files = {**tracker.files, "traced program": fingerprint(tracker)}
-    if module.__file__:
-        files[Path(module.__file__).name] = sha256_of(Path(module.__file__))
-    return dataclasses.replace(tracker, files=files)
+    return dataclasses.replace(tracker, files={**tracker.files, **source})
+
+
+def _import_as_it_is_now(name: str) -> tuple[ModuleType, dict[str, str]]:
+    """The module, imported again if its file was edited, and that file's hash if it is what runs.
+
+    Of a module that the user imported, nothing says which version of its file they had.
+    """
+    module, ours = sys.modules.get(name), name not in sys.modules
+    edited = module and module in _SEEN and _SEEN[module][0] != _source_of(module)
+    if module and edited and name != "__main__":
+        if cached := module.__spec__ and module.__spec__.cached:
+            Path(cached).unlink(missing_ok=True)  # it is told from a stale one only to the second
+        del sys.modules[name]
+        ours = True
+    module = importlib.import_module(name)
+    source, ours = _SEEN.setdefault(module, (_source_of(module), ours))
+    return module, source if ours else {}
+
+
+def _source_of(module: ModuleType) -> dict[str, str]:
+    file = Path(getattr(module, "__file__", None) or "")
+    return {file.name: sha256_of(file)} if file.is_file() else {}

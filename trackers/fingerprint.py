@@ -1,15 +1,18 @@
 """Tell whether two trackers do the same with their weights."""
 
 import hashlib
+import re
+from collections.abc import Iterator
 from typing import Any
 
 import jax
 import numpy as np
+from jax.extend.core import Literal
 
 from mjx_eval.data.clip import Clip
 from mjx_eval.data.g1 import NQ, NV
 from mjx_eval.data.reference import derive_clip
-from mjx_eval.trackers.tracker import Observation, Tracker
+from mjx_eval.trackers.tracker import OPAQUE, Observation, Tracker
 
 
 def example_observation(tracker: Tracker) -> Observation:
@@ -27,16 +30,37 @@ def example_observation(tracker: Tracker) -> Observation:
 def fingerprint(tracker: Tracker) -> str:
     """A hash of all but the weights' values: the traced program, its constants, and the gains.
 
-    It changes with JAX's version too.
+    It changes with JAX's version too. OPAQUE if the tracker calls Python while it runs.
     """
     example = example_observation(tracker)
-
-    def first_frame(weights: Any, observation: Observation) -> Any:
-        return tracker.step(weights, tracker.init(observation), observation)
-
     with jax.enable_x64(False):
-        program = jax.jit(first_frame, keep_unused=True).lower(tracker.weights, example).as_text()
-    digest = hashlib.sha256(f"{program} {tracker.timestep} {tracker.reach}".encode())
+        # Apart, or `step` could be traced for the first frame's memory alone.
+        memory = jax.eval_shape(tracker.init, example)
+        traces = (
+            jax.jit(lambda *a: tracker.init(*a), keep_unused=True).trace(example),
+            jax.jit(lambda *a: tracker.step(*a), keep_unused=True).trace(
+                tracker.weights, memory, example
+            ),
+        )
+        program = "".join(traced.lower().as_text() for traced in traces)
+    if re.search(r"custom_call @\w*python\w*callback", program):
+        return OPAQUE
+    settings = tracker.timestep, tracker.reach, tracker.sees_clip_offset
+    digest = hashlib.sha256(f"{program} {settings}".encode())
     for array in jax.tree.leaves((tracker.gains, example.tables)):
         digest.update(np.asarray(array, float).tobytes())
+    for constant in _constants([traced.jaxpr for traced in traces]):
+        is_key = jax.dtypes.issubdtype(getattr(constant, "dtype", float), jax.dtypes.prng_key)
+        digest.update(np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes())
     return digest.hexdigest()
+
+
+def _constants(programs: Any) -> Iterator[Any]:
+    """JAX passes the large ones as arguments, so the program's text does not hold them."""
+    for program in jax.tree.leaves(programs):
+        yield from getattr(program, "consts", ())
+        if hasattr(program, "eqns"):
+            jaxpr: Any = getattr(program, "jaxpr", program)
+            values = [*jaxpr.outvars, *(value for eqn in jaxpr.eqns for value in eqn.invars)]
+            yield from (value.val for value in values if isinstance(value, Literal))
+            yield from _constants([list(eqn.params.values()) for eqn in jaxpr.eqns])

@@ -31,6 +31,7 @@ POLICY = Policy(
     gains=_GAINS,
     default_pose=symmetric_pose([-0.1, 0, 0, 0.3, -0.2, 0], [0] * 3, [0.2, 0.3, 0, 1.28, 0, 0, 0]),
     action_scale=0.25 * _GAINS.limit / _GAINS.kp,
+    sees_clip_offset=True,
 )
 
 

@@ -20,6 +20,7 @@ from mjx_eval.trackers.tracker import Observation
 
 MAX_FRAMES = 1000  # of history or look-ahead
 MAX_TERMS = 10_000
+MAX_DEPTH = 50  # of rows within rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +75,10 @@ class Term:
     def count(self) -> int:
         return 1 + sum(part.count for part in self.parts)
 
+    @functools.cached_property
+    def depth(self) -> int:
+        return 1 + max((part.depth for part in self.parts), default=0)
+
     def walk(self) -> Iterator["Term"]:
         yield self
         for part in self.parts:
@@ -84,6 +89,8 @@ class Term:
             raise unknown("term", self.source, QUANTITIES)
         if self.count > MAX_TERMS:
             raise InputError(f"an observation may hold {MAX_TERMS:,} terms; use fewer")
+        if self.depth > MAX_DEPTH:
+            raise InputError(f"rows may be nested {MAX_DEPTH} deep; flatten {self.label}")
         for wrong, remedy in self._faults():
             if wrong:
                 raise InputError(f"{self.label}: {remedy}")

@@ -1,7 +1,6 @@
 """A small policy distilled from TWIST2, whose weights ship with the package. See mini.md."""
 
 import dataclasses
-import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ import jax
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
+from mjx_eval.data.array_files import load_npz
 from mjx_eval.data.errors import InputError
 from mjx_eval.data.files import existing, replacing, sha256_of
 from mjx_eval.data.g1 import JOINTS
@@ -58,7 +58,7 @@ def load(weights: Path | None = None) -> Tracker:
         arrays = _read(path)
         if jax.tree.map(np.shape, arrays) != jax.tree.map(np.shape, _read(SHIPPED)):
             raise ValueError("its network has another shape")
-    except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
+    except (ValueError, KeyError, TypeError) as error:
         raise InputError(
             f"{path} does not hold mini's weights ({error}); leave out --weights to use its own"
         ) from error
@@ -66,8 +66,8 @@ def load(weights: Path | None = None) -> Tracker:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    with np.load(path) as file:
-        if file["format_version"] > FORMAT_VERSION:
-            raise ValueError("a newer mjx-eval wrote it, so upgrade")
-        arrays = {name: file[name].astype(np.float32) for name in file if name != "format_version"}
+    file = load_npz(path)
+    if file.pop("format_version") > FORMAT_VERSION:
+        raise ValueError("a newer mjx-eval wrote it, so upgrade")
+    arrays = {name: np.array(array, np.float32) for name, array in file.items()}
     return unflatten_dict(arrays, sep="/")

@@ -1,7 +1,7 @@
 """Read an ONNX file, and prove that a function computes what the file does."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,11 +11,12 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import external_data_helper, helper, inliner, numpy_helper
 
+from mjx_eval.data.array_files import reading_as
 from mjx_eval.data.errors import InputError
 from mjx_eval.data.files import sha256_of
 from mjx_eval.data.rotations import Array
 from mjx_eval.trackers.networks import Layer, from_torch
-from mjx_eval.trackers.onnx_reference import evaluate
+from mjx_eval.trackers.onnx_reference import check_tensor_size, evaluate, names_read
 
 type Probe = Callable[[np.random.Generator], Any]
 
@@ -50,11 +51,16 @@ class OnnxFile:
             ) from error
         beside = self._load_external_data()
         self.digests = {name: sha256_of(path.parent / name) for name in [path.name, *beside]}
-        if self.model.functions:
-            self.model = inliner.inline_local_functions(self.model)
-        graph = self.model.graph
-        self.arrays = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
-        self.inputs = {i.name: _input(i) for i in graph.input if i.name not in self.arrays}
+        with reading_as(path, "an ONNX file", "export it again"):
+            if self.model.functions:
+                self.model = inliner.inline_local_functions(self.model)
+            graph = self.model.graph
+            self.arrays = {tensor.name: _array(tensor) for tensor in graph.initializer}
+            for tensor in _tensors_in_nodes(graph):
+                _array(tensor)
+            self.inputs = {i.name: _input(i) for i in graph.input if i.name not in self.arrays}
+            if not self.inputs:
+                raise ValueError("it has no input")
         self.outputs = [output.name for output in graph.output]
         self.metadata = {entry.key: entry.value for entry in self.model.metadata_props}
         self.opsets = {entry.domain: entry.version for entry in self.model.opset_import}
@@ -147,22 +153,38 @@ class OnnxFile:
         )[0]
 
 
-def names_read(node: onnx.NodeProto) -> list[str]:
-    """A node's inputs, and those of its branches."""
-    names = [name for name in node.input if name]
-    for branch in (attribute.g for attribute in node.attribute):
-        names += [name for inner in branch.node for name in names_read(inner)]
-        names += [output.name for output in branch.output]
-    return names
-
-
 def _error(found: Any, expected: np.ndarray) -> float:
     expected = expected.astype(float)
     difference = np.asarray(found, float).reshape(expected.shape) - expected
     return abs(difference).max(initial=0) / abs(expected).max(initial=1)
 
 
+def _tensors_in_nodes(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
+    for attribute in (attribute for node in graph.node for attribute in node.attribute):
+        if attribute.HasField("t"):
+            yield attribute.t
+        yield from attribute.g.initializer
+        yield from _tensors_in_nodes(attribute.g)
+
+
+def _dtype(name: str, code: int) -> np.dtype:
+    if code not in helper.get_all_tensor_dtypes():
+        raise ValueError(f"{name!r} has the unknown data type {code}")
+    return helper.tensor_dtype_to_np_dtype(code)
+
+
+def _array(tensor: onnx.TensorProto) -> np.ndarray:
+    _dtype(tensor.name, tensor.data_type)
+    try:
+        if min(tensor.dims, default=0) < 0:
+            raise ValueError("one is negative")
+        return numpy_helper.to_array(tensor)
+    except ValueError as error:
+        raise ValueError(f"the dims of {tensor.name!r} do not fit its data: {error}") from error
+
+
 def _input(info: onnx.ValueInfoProto) -> Input:
     tensor = info.type.tensor_type
     shape = tuple(dim.dim_value if dim.dim_value > 0 else None for dim in tensor.shape.dim)
-    return Input(info.name, shape, helper.tensor_dtype_to_np_dtype(tensor.elem_type or 1))
+    check_tensor_size([length or 1 for length in shape], f"its input {info.name!r}")
+    return Input(info.name, shape, _dtype(info.name, tensor.elem_type or 1))

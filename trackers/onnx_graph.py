@@ -15,10 +15,10 @@ from onnx import helper, numpy_helper
 
 from mjx_eval.data.errors import InputError
 from mjx_eval.data.rotations import Array
-from mjx_eval.trackers.onnx_file import OnnxFile, names_read
+from mjx_eval.trackers.onnx_file import OnnxFile
 from mjx_eval.trackers.onnx_layers import LAYERS
 from mjx_eval.trackers.onnx_ops import ARITHMETIC, REARRANGING, Static
-from mjx_eval.trackers.onnx_reference import evaluate
+from mjx_eval.trackers.onnx_reference import evaluate, names_read
 
 OLDEST_OPSET = 11
 OPERATORS: dict[str, Callable[..., Any]] = ARITHMETIC | REARRANGING | LAYERS

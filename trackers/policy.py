@@ -41,6 +41,7 @@ class Policy:
     timestep: float = Tracker.timestep
     # GMT's quirk: HumanScore reads its output clipped, and spread over all 29 joints.
     reports_spread_output: bool = False
+    sees_clip_offset: bool = False  # see `Tracker`
 
     def __post_init__(self) -> None:
         arrays = {"default_pose": self.default_pose, **self.gains._asdict()}
@@ -140,4 +141,5 @@ class Policy:
             self.layout.tables,
             files or {},
             self,
+            self.sees_clip_offset,
         )

@@ -1,12 +1,12 @@
 """Read a policy's TOML file, and check its keys and their types."""
 
 import math
-import tomllib
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from mjx_eval.data.errors import InputError
+from mjx_eval.data.files import read_toml
 from mjx_eval.trackers.joints import unknown
 
 VERSION = 1
@@ -89,10 +89,7 @@ def check(table: Mapping[str, Any], kinds: Mapping[str, Kind], what: str) -> Non
 
 
 def read_settings(path: Path) -> dict[str, Any]:
-    try:
-        settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"it is not TOML in UTF-8 ({error}); correct that") from error
+    settings = read_toml(path)
     if _WHOLE.accepts(version := settings.get("version", VERSION)) and version > VERSION:
         raise InputError(f"it has version {version}, and this reads {VERSION}; upgrade mjx-eval")
     check(settings, _TOP, "key")

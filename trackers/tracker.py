@@ -19,6 +19,8 @@ from mjx_eval.data.rotations import Array
 if TYPE_CHECKING:
     from mjx_eval.trackers.policy import Policy
 
+OPAQUE = "calls Python"  # in place of the fingerprint of a tracker that cannot be traced whole
+
 
 class Gains(NamedTuple):
     """The PD law: torque = clip(kp (target - q) - kd qdot, +-limit). Each is (29,)."""
@@ -89,6 +91,14 @@ class Tracker:
     tables: Callable[[Clip], Mapping[str, np.ndarray]] = _no_tables
     files: Mapping[str, str] = field(default_factory=dict)  # name -> sha256 of what it came from
     policy: "Policy | None" = None  # its declaration, if it was made from one
+    # The benchmark's quirk: the robot starts at x = y = 0, and the clip is not moved with it.
+    sees_clip_offset: bool = False
+    # Whether `files` and mjx-eval's own code are all of it. A changed copy does not inherit this.
+    is_as_loaded: bool = field(default=False, init=False)
+
+    def as_loaded(self) -> "Tracker":
+        object.__setattr__(self, "is_as_loaded", True)
+        return self
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[^./\\\0][^/\\\0]*", self.name):

@@ -24,6 +24,7 @@ _MODULES = (
     "omniretarget",
     "benchmark",
     "gmr",
+    "mimickit",
     "asap",
 )
 

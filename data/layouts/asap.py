@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from mjx_eval.data.layouts.layout import Layout, Recording, all_joints
+from mjx_eval.data.layouts.layout import Layout, Recording, nameless_joints
 from mjx_eval.data.layouts.source import Source
 
 _KEYS = ("root_trans_offset", "root_rot", "dof")
@@ -26,9 +26,10 @@ def _read(source: Source) -> Recording:
     return Recording(
         source.frames(position, 3),
         source.frames(quat, 4),
-        all_joints(source.frames(joints, None)),
+        nameless_joints(source.frames(joints, None)),
         source.rate(),
         quat_order="xyzw",
+        order_of_23="asap23",
     )
 
 

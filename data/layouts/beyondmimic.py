@@ -1,7 +1,12 @@
 """BeyondMimic and mjlab: joint angles and world poses of bodies, often with no names for either."""
 
-from mjx_eval.data.g1 import JOINTS
-from mjx_eval.data.layouts.layout import Layout, Recording, joints_by_name, pelvis_among
+from mjx_eval.data.layouts.layout import (
+    Layout,
+    Recording,
+    joints_by_name,
+    nameless_joints,
+    pelvis_among,
+)
 from mjx_eval.data.layouts.source import Source
 
 KEYS = ("joint_pos", "body_pos_w", "body_quat_w")
@@ -9,16 +14,16 @@ KEYS = ("joint_pos", "body_pos_w", "body_quat_w")
 
 def read(source: Source) -> Recording:
     names = source.names("joint_names")
-    joints = source.frames("joint_pos", None if names else len(JOINTS))
+    joints = source.frames("joint_pos", None)
     bodies = source.frames("body_pos_w", None, 3)
     pelvis = pelvis_among(bodies, source.names("body_names"))
     return Recording(
         bodies[:, pelvis],
         source.frames("body_quat_w", bodies.shape[1], 4)[:, pelvis],
-        joints_by_name(joints, names) if names else joints,
+        joints_by_name(joints, names) if names else nameless_joints(joints),
         source.rate(),
         quat_order=None,
-        joint_order="named" if names else None,
+        joint_order=None,
         bodies=bodies,
     )
 

@@ -30,8 +30,8 @@ def _read(source: Source) -> Recording:
     if finite.any():
         turns = np.unwrap(euler[finite], period=360, axis=0)  # a wrap would flip the sign
         quat[finite] = Rotation.from_euler("xyz", turns, True).as_quat(scalar_first=True)
-    joints = np.radians(joints_by_name(values, source.table.header))
-    return Recording(position / 100, quat, joints, None, "named", "named")
+    joints = joints_by_name(np.radians(values), source.table.header)
+    return Recording(position / 100, quat, joints, None, "named")
 
 
 LAYOUT = Layout("BONES-SEED", lambda source: bool(set(_ROOT) & set(_names(source))), _read)

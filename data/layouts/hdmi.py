@@ -20,7 +20,7 @@ def _read(source: Source) -> Recording:
     meta = read_json(source.path.with_name(_META))
     if not isinstance(meta, dict):
         raise InputError(f"its {_META} is not an object with fps, joint_names and body_names")
-    own = {key: source.arrays[key] for key in (*beyondmimic.KEYS, "fps") if source.has(key)}
+    own = {key: source.arrays[key] for key in (*beyondmimic.KEYS, *source.rate_keys())}
     recording = beyondmimic.read(dataclasses.replace(source, arrays=meta | own))
     return dataclasses.replace(recording, quat_order="wxyz")
 

@@ -13,7 +13,7 @@ def _matches(source: Source) -> bool:
 def _read(source: Source) -> Recording:
     qpos = source.frames("joint_pos", None)
     joints = joints_by_name(qpos[:, 7:], source.names("joint_names") or [])
-    return Recording(qpos[:, :3], qpos[:, 3:7], joints, source.rate(), joint_order="named")
+    return Recording(qpos[:, :3], qpos[:, 3:7], joints, source.rate())
 
 
 LAYOUT = Layout("holosoma", _matches, _read)

@@ -14,7 +14,6 @@ def _read(source: Source) -> Recording:
         source.frames("body_rotations", bodies.shape[1], 4)[:, pelvis],
         joints_by_name(source.frames("dof_positions", None), source.names("dof_names") or []),
         source.rate(),
-        joint_order="named",
         bodies=bodies,
     )
 

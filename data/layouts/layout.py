@@ -1,19 +1,30 @@
 """What a reader is, and what it returns."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mjx_eval.data.errors import InputError
-from mjx_eval.data.g1 import JOINTS, joint_mask
+from mjx_eval.data.g1 import JOINTS
 from mjx_eval.data.layouts.source import Source
 from mjx_eval.data.text_table import letters_of
 
-_WRISTS = joint_mask("wrist")
+# GMR's G1 with hands has seven finger joints after each arm.
+_WITHOUT_FINGERS = [*range(22), *range(29, 36)]
+NAMELESS_WIDTHS = (23, len(JOINTS), 43)
+_LEGS = JOINTS[:12]
+_BODY_PART = re.compile("hip|knee|ankle|waist|torso|shoulder|elbow|wrist|neck|head", re.IGNORECASE)
 _JOINTS_BY_LETTERS = {letters_of(joint): joint for joint in JOINTS}
+
+
+class Joints(NamedTuple):
+    angles: np.ndarray  # (29,), or (23,) if they are nameless
+    named: bool = False  # then they are in our order
+    missing: tuple[str, ...] = ()  # of the named ones; their angles are zero
 
 
 @dataclass(frozen=True)
@@ -22,16 +33,18 @@ class Recording:
 
     position: np.ndarray  # (3,)
     quat: np.ndarray  # (4,)
-    joints: np.ndarray  # (29,)
+    joints: Joints
     fps: float | None
     quat_order: str | None = "wxyz"  # or "xyzw", or "named" once put in wxyz order by name
-    joint_order: str | None = "mujoco"  # or "isaac", or "named" once put in order by name
+    joint_order: str | None = "mujoco"  # of 29 nameless joints; or "isaac"
+    order_of_23: str | None = None  # "asap23" or "unitree23"
     bodies: np.ndarray | None = None  # (any, 3) world positions: evidence for the two orders
     usual_fps: float | None = None  # if neither the file nor the user gives one
     stored: Mapping[str, np.ndarray] = field(default_factory=dict)  # more of `Clip`'s arrays
 
     def __post_init__(self) -> None:
-        per_frame = [self.position, self.quat, self.joints, self.bodies, *self.stored.values()]
+        per_frame = [self.position, self.quat, self.joints.angles, self.bodies]
+        per_frame += self.stored.values()
         lengths = sorted({len(array) for array in per_frame if array is not None})
         if len(lengths) > 1:
             raise InputError(f"has arrays of different lengths, {lengths}; export it again")
@@ -49,18 +62,13 @@ class Layout:
     loaders: Mapping[str, Callable[[Path], Mapping[str, Any]]] = field(default_factory=dict)
 
 
-def all_joints(angles: np.ndarray) -> np.ndarray:
-    """29 angles as they are, or the 23 of a G1 without wrists."""
-    if angles.shape[1] == len(JOINTS):
-        return angles
-    if angles.shape[1] != (~_WRISTS).sum():
+def nameless_joints(angles: np.ndarray) -> Joints:
+    if angles.shape[1] not in NAMELESS_WIDTHS:
         raise InputError(
-            f"has {angles.shape[1]} joints where the G1 has 29, or 23 without wrists;"
+            f"has {angles.shape[1]} joints where a G1 has 29, 23, or 43 with fingers;"
             " retarget it to the G1"
         )
-    joints = np.zeros((len(angles), len(JOINTS)))
-    joints[:, ~_WRISTS] = angles
-    return joints
+    return Joints(angles[:, _WITHOUT_FINGERS] if angles.shape[1] == 43 else angles)
 
 
 def joint_named(name: str) -> str:
@@ -68,20 +76,23 @@ def joint_named(name: str) -> str:
     return _JOINTS_BY_LETTERS.get(letters_of(name).removesuffix("dof").removesuffix("joint"), name)
 
 
-def joints_by_name(angles: np.ndarray, names: Sequence[str]) -> np.ndarray:
-    """Other joints, such as an object's, are dropped. Absent wrists become zero."""
+def joints_by_name(angles: np.ndarray, names: Sequence[str]) -> Joints:
+    """Other joints, such as fingers or an object's, are dropped. Missing ones are locked."""
     if len(names) != angles.shape[1]:
         raise InputError(f"has {len(names)} names for {angles.shape[1]} joints; export it again")
     names = [joint_named(name) for name in names]
-    wanted = (
-        JOINTS if any("wrist" in name.lower() for name in names) else np.array(JOINTS)[~_WRISTS]
-    )
-    if wrong := [joint for joint in wanted if names.count(joint) != 1]:
+    missing = tuple(joint for joint in JOINTS if joint not in names)
+    # A joint that is missing may be there under another name, as another robot's would be.
+    strangers = [name for name in names if name not in JOINTS and _BODY_PART.search(name)]
+    wrong = [joint for joint in JOINTS if names.count(joint) > 1]
+    if wrong := wrong or [joint for joint in missing if strangers or joint in _LEGS]:
+        instead = f", and has {strangers[0]}" if strangers else ""
         raise InputError(
-            f"lacks or repeats {len(wrong)} of the G1's joints, such as {wrong[0]};"
-            " retarget it to the 29-joint G1"
+            f"lacks or repeats {len(wrong)} of the G1's joints, such as {wrong[0]}{instead};"
+            " retarget it to the G1"
         )
-    return all_joints(angles[:, [names.index(joint) for joint in wanted]])
+    columns = [names.index(joint) if joint in names else -1 for joint in JOINTS]
+    return Joints(np.pad(angles, ((0, 0), (0, 1)))[:, columns], True, missing)
 
 
 def pelvis_among(positions: np.ndarray, names: Sequence[str] | None = None) -> int:

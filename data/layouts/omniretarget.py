@@ -1,7 +1,7 @@
 """OmniRetarget: `qpos` holds the quaternion first, and an object's pose last."""
 
 from mjx_eval.data.g1 import NQ
-from mjx_eval.data.layouts.layout import Layout, Recording
+from mjx_eval.data.layouts.layout import Joints, Layout, Recording
 from mjx_eval.data.layouts.source import Source
 
 _WIDTH = NQ + 7
@@ -9,7 +9,7 @@ _WIDTH = NQ + 7
 
 def _read(source: Source) -> Recording:
     qpos = source.frames("qpos", _WIDTH)
-    return Recording(qpos[:, 4:7], qpos[:, :4], qpos[:, 7:NQ], source.rate())
+    return Recording(qpos[:, 4:7], qpos[:, :4], Joints(qpos[:, 7:NQ]), source.rate())
 
 
 LAYOUT = Layout(

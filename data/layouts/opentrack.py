@@ -20,7 +20,7 @@ def _parts(source: Source) -> dict[str, Source]:
     cuts = sorted({0, *source.numbers("split_points", int).ravel().tolist(), len(qpos)})
     if cuts[0] < 0 or cuts[-1] > len(qpos):
         raise InputError(f"has split_points outside its {len(qpos)} frames; export it again")
-    shared = {k: source.arrays[k] for k in ("joint_names", "frequency", "fps") if source.has(k)}
+    shared = {k: source.arrays[k] for k in ("joint_names", *source.rate_keys())}
     return {
         str(i): dataclasses.replace(source, arrays=shared | {"qpos": qpos[start:end]})
         for i, (start, end) in enumerate(itertools.pairwise(cuts))
@@ -32,7 +32,7 @@ def _read(source: Source) -> Recording:
     if len(names) == qpos.shape[1] - 6:
         names = names[1:]  # the root's free joint
     joints = joints_by_name(qpos[:, 7:], names)
-    return Recording(qpos[:, :3], qpos[:, 3:7], joints, source.rate(), joint_order="named")
+    return Recording(qpos[:, :3], qpos[:, 3:7], joints, source.rate())
 
 
 LAYOUT = Layout("OpenTrack", _matches, _read, _parts)

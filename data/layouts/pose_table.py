@@ -2,13 +2,25 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
+from mjx_eval.data.array_files import npy_shape
 from mjx_eval.data.errors import InputError
-from mjx_eval.data.g1 import JOINTS, NQ
-from mjx_eval.data.layouts.layout import Layout, Recording, joint_named, joints_by_name
+from mjx_eval.data.g1 import JOINTS
+from mjx_eval.data.layouts.layout import (
+    NAMELESS_WIDTHS,
+    Layout,
+    Recording,
+    joint_named,
+    joints_by_name,
+    nameless_joints,
+)
 from mjx_eval.data.layouts.source import Source
+
+_FINGER = re.compile("hand|finger|thumb|(left|right|[lr]).(index|middle|ring|pinky)", re.IGNORECASE)
+_WIDTHS = [7 + joints for joints in NAMELESS_WIDTHS]
 
 
 def check_even_steps(clock: np.ndarray, name: str) -> None:
@@ -62,21 +74,31 @@ def _read(source: Source) -> Recording:
     assert source.table
     values, header, fps = source.table.values, source.table.header, None
     joints = [i for i, name in enumerate(header) if joint_named(name) in JOINTS]
-    others = [i for i in range(values.shape[1]) if i not in joints]
-    expected = 7 if joints else NQ
-    for clock in _clocks(values, header) if len(others) > expected else ():
+    # Fingers are left out. Without named joints, they are known by the table's width.
+    fingers = [i for i, name in enumerate(header) if joints and _FINGER.search(name)]
+    others = [i for i in range(values.shape[1]) if i not in joints + fingers]
+    expected = [7] if joints else _WIDTHS
+    for clock in _clocks(values, header) if len(others) not in expected else ():
         others.remove(clock)
         fps = _rate(values[:, clock], header[clock] if header else "first column") or fps
-    angles = joints_by_name(values, header) if joints else values[:, others[7:]]
-    if len(others) != expected:
+    named = joints_by_name(values, header) if joints else None
+    if len(others) not in expected:
         raise InputError(
             f"has {values.shape[1]} columns where a G1 pose has 36 (position, quaternion and"
-            " 29 joints); remove other columns, or retarget it to the G1"
+            " 29 joints), 30 or 50; remove other columns, or retarget it to the G1"
         )
     columns, quat_order = _root_columns([header[i] for i in others[:7]] if header else [])
     root = values[:, [others[i] for i in columns]]
-    joint_order = "named" if joints else "mujoco"
-    return Recording(root[:, :3], root[:, 3:], angles, fps, quat_order, joint_order)
+    angles = named or nameless_joints(values[:, others[7:]])
+    return Recording(root[:, :3], root[:, 3:], angles, fps, quat_order)
 
 
-LAYOUT = Layout("Unitree or Kimodo CSV", lambda source: source.table is not None, _read)
+def holds_poses(npy: Path) -> bool:
+    try:
+        shape = npy_shape(npy)
+    except InputError:  # whoever reads it will say why
+        return True
+    return len(shape) == 2 and shape[1] in _WIDTHS
+
+
+LAYOUT = Layout("Unitree or Kimodo table", lambda source: source.table is not None, _read)

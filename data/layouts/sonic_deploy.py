@@ -4,7 +4,7 @@ import numpy as np
 
 from mjx_eval.data.errors import InputError
 from mjx_eval.data.g1 import FPS, JOINTS
-from mjx_eval.data.layouts.layout import Layout, Recording
+from mjx_eval.data.layouts.layout import Joints, Layout, Recording
 from mjx_eval.data.layouts.source import Source
 from mjx_eval.data.text_table import read_number_table
 
@@ -34,10 +34,11 @@ def _read(source: Source) -> Recording:
     joints = source.table.values
     if joints.shape[1] != len(JOINTS):
         raise InputError(f"has {joints.shape[1]} joints where the G1 has 29; retarget it to the G1")
+    names = [f"joint_{i}" for i in range(len(JOINTS))]
     return Recording(
         _pelvis(source, _FILES[1], "xyz"),
         _pelvis(source, _FILES[2], "wxyz"),
-        _in_order(joints, source.table.header, [f"joint_{i}" for i in range(len(JOINTS))]),
+        Joints(_in_order(joints, source.table.header, names)),
         FPS,
         joint_order="isaac",
     )

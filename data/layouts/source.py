@@ -11,14 +11,17 @@ from typing import Any
 import numpy as np
 
 from mjx_eval.data import limits
-from mjx_eval.data.array_files import NpzFile, load_pickle, refuse_placeholder
+from mjx_eval.data.array_files import NpzFile, load_npy, load_pickle, refuse_placeholder
 from mjx_eval.data.errors import InputError
 from mjx_eval.data.g1 import FPS
-from mjx_eval.data.text_table import NumberTable, read_number_table
+from mjx_eval.data.text_table import NumberTable, letters_of, read_number_table
 
 _PICKLES = (".pkl", ".pickle", ".joblib")
 TABLES = (".csv", ".tsv", ".txt")
-SUFFIXES = (".npz", *_PICKLES, *TABLES)
+SUFFIXES = (".npz", ".npy", *_PICKLES, *TABLES)
+_RATES = ("fps", "frequency", "freq", "framerate", "rate", "hz", "samplerate", "motionfps")
+_PERIODS = ("dt", "frametime", "frameduration", "motiondt")
+_CAPTURE_RATES = ("mocapframerate", "mocapfps")
 _DIGIT = re.compile(rb"\d")
 
 
@@ -27,19 +30,38 @@ class Source:
     path: Path
     arrays: Mapping[Any, Any] = field(default_factory=dict)
     table: NumberTable | None = None
-    given_fps: float | None = None  # only to refuse a clip that is too long before reading it
+    given_fps: float | None = None  # to refuse a long clip early, and to choose among stored rates
 
     def has(self, *keys: str) -> bool:
         return all(key in self.arrays for key in keys)
 
+    def rate_keys(self) -> list[str]:
+        """The keys that give the frame rate. That of the capture counts only if no other does."""
+        keys = [key for key in self.arrays if isinstance(key, str)]
+        own = [key for key in keys if letters_of(key) in (*_RATES, *_PERIODS)]
+        return own or [key for key in keys if letters_of(key) in _CAPTURE_RATES]
+
     def rate(self) -> float | None:
         """The stored frames per second."""
-        key = next((key for key in ("frequency", "fps") if key in self.arrays), None)
-        if key is None:
-            return None
+        rates = {key: self._rate_under(key) for key in self.rate_keys()}
+        if not rates or math.isclose(min(rates.values()), max(rates.values()), rel_tol=0.005):
+            return next(iter(rates.values()), None)
+        for rate in rates.values():
+            if self.given_fps and math.isclose(rate, self.given_fps, rel_tol=0.005):
+                return rate
+        said = " and ".join(f"{rate:g} Hz as its {key}" for key, rate in rates.items())
+        raise InputError(f"stores {said}; give the right one as --fps")
+
+    def _rate_under(self, key: str) -> float:
         if math.prod(self.shape(key)) != 1:
             raise InputError(f"has several values for {key}; store one rate")
-        return limits.checked_rate(self.numbers(key).item(), f"its {key}")
+        value = self.numbers(key).item()
+        if letters_of(key) not in _PERIODS:
+            return limits.checked_rate(value, f"its {key}")
+        rate = limits.checked_rate(1 / value if value else math.inf, f"1 / its {key}")
+        # A rounded period must not turn 30 Hz into 30.03.
+        rounded = np.float32([round(1 / round(rate), digits) for digits in range(4, 12)])
+        return round(rate) if np.float32(value) in rounded else rate
 
     def shape(self, key: str) -> tuple[int, ...]:
         """Found without reading or copying the array."""
@@ -90,6 +112,12 @@ def open_source(path: Path, fps: float | None = None) -> Iterator[Source]:
     if suffix == ".npz":
         with contextlib.closing(NpzFile(path)) as arrays:
             yield Source(path, arrays, given_fps=fps)
+    elif suffix == ".npy":
+        content = load_npy(path)
+        if isinstance(content, np.ndarray) and content.ndim == 2 and content.dtype.kind == "f":
+            yield Source(path, table=NumberTable(content.astype(float), (), ()), given_fps=fps)
+        else:
+            yield Source(path, content if isinstance(content, dict) else {}, given_fps=fps)
     elif suffix in _PICKLES:
         content = load_pickle(path)
         yield Source(path, content if isinstance(content, dict) else {}, given_fps=fps)

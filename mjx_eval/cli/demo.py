@@ -17,13 +17,14 @@ class Args(EvaluatorOptions):
 
 def main(args: Args) -> None:
     from mjx_eval.cli.console import progress_bar, show
+    from mjx_eval.data.motions import demo_list
     from mjx_eval.evaluator import evaluate
     from mjx_eval.report import write_report
 
-    runs = []
+    runs, motions = [], demo_list()
     keywords = dataclasses.replace(args, save_rollouts=True).evaluator_keywords()
     for name in ("pd", "mini"):
         with progress_bar(name) as progress:
-            runs.append(evaluate(name, "demo", out=args.out / name, progress=progress, **keywords))
+            runs.append(evaluate(name, motions, out=args.out / name, progress=progress, **keywords))
         show(runs[-1].table())
     show(f"Results are in {args.out}. Open {write_report(runs, args.out)} to watch them.")

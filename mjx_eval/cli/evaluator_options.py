@@ -20,7 +20,7 @@ class EvaluatorOptions(Settings):
 
     def evaluator_keywords(self) -> dict[str, Any]:
         settings = {field.name: getattr(self, field.name) for field in dataclasses.fields(Settings)}
-        return settings | {"scorer": None if self.scorer == "none" else self.scorer}
+        return settings | {"scorer": self.scorer}
 
     def evaluator(self, tracker: "Tracker") -> "Evaluator":
         from mjx_eval.evaluator import Evaluator

@@ -20,8 +20,8 @@ class ClipOptions:
     """The frame rate of files that store none."""
     quat_order: Literal["wxyz", "xyzw"] | None = None
     """The quaternion order of files that do not tell it."""
-    joint_order: Literal["mujoco", "isaac"] | None = None
-    """The joint order of files that do not tell it."""
+    joint_order: Literal["mujoco", "isaac", "asap23", "unitree23"] | None = None
+    """The joint order of files that do not tell it. The last two are the 23-joint G1s."""
     families: Annotated[tuple[str, ...], arg(aliases=["--categories"])] = ()
     """Only the clips of these families."""
     match: str | None = None

@@ -8,6 +8,7 @@ from mjx_eval.cli.harness_options import HarnessOptions
 from mjx_eval.cli.host_options import HostOptions
 from mjx_eval.cli.motion_options import MotionOptions
 from mjx_eval.cli.tracker_options import TrackerOptions
+from mjx_eval.data.errors import InputError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,12 +29,13 @@ def main(args: Args) -> None:
     from mjx_eval.repeats import repeat
 
     args = dataclasses.replace(args, **args.as_settings(args.engine))
+    _refuse_to_replace(args.output_json)
     args.join_hosts()
     cache_compiled_programs()
     tracker, motions = args.load_tracker(), args.find_motions()
     evaluator = args.evaluator(tracker)
     evaluator.command = describe_command(
-        tracker=args.tracker, weights=args.weights, motions=args.motions, scorer=args.scorer
+        tracker=args.tracker, weights=args.weights, scorer=args.scorer
     )
     out = args.out or _default_out(args.output_json, tracker.name)
     with progress_bar(tracker.name) as progress:
@@ -45,6 +47,7 @@ def main(args: Args) -> None:
     if args.is_first_host():
         show(results.table(), *more, f"Results are in {out}")
         if args.output_json:
+            _refuse_to_replace(args.output_json)
             args.output_json.parent.mkdir(parents=True, exist_ok=True)
             write_text(args.output_json, (out / "results.json").read_text(encoding="utf-8"))
         if args.rollout_dir:
@@ -53,6 +56,19 @@ def main(args: Args) -> None:
             export = args.rollout_dir / f"{tracker.name}_{datetime.now():%Y%m%d_%H%M%S}"
             export_rollouts([results], export)
             show(f"Rollouts are in {export}")
+
+
+def _refuse_to_replace(output_json: Path | None) -> None:
+    """Earlier results are replaced, as the reference harness does, and nothing else is."""
+    from mjx_eval.results import Results
+
+    if output_json and output_json.exists():
+        try:
+            Results.load(output_json)
+        except InputError as error:
+            raise InputError(
+                f"{output_json} exists and holds no results; choose another --output-json"
+            ) from error
 
 
 def _default_out(output_json: Path | None, tracker: str) -> Path:

@@ -39,7 +39,7 @@ def main(args: Args) -> int:
             tracker=args.load_tracker() if args.tracker else None,
             weights=None if args.tracker else args.weights,
             motions=args.motions,
-            scorer=None if args.scorer == "none" else args.scorer,
+            scorer=args.scorer,
             scene=args.scene,
             clips=args.clips,
             seed=args.seed,

@@ -24,6 +24,7 @@ _NEAREST_FIRST = 1  # reduce="mindist"; with "none" MJX-JAX returns other contac
 # MJX-JAX solves for this many contacts of each dimension, where the scene could make 47 and 41.
 # A robot on both soles makes 12.
 JAX_CONTACT_SLOTS = 16
+SHORTEST_STEP = 1e-5  # s
 
 
 class Scene:
@@ -34,7 +35,11 @@ class Scene:
     """
 
     def __init__(self, file: Path | None, timestep: float) -> None:
-        self.steps = round(FRAME_SECONDS / timestep) if timestep > 0 else 0
+        if not timestep >= SHORTEST_STEP:
+            raise InputError(
+                f"a physics step of {timestep} s is too short; give {SHORTEST_STEP} or more"
+            )
+        self.steps = round(FRAME_SECONDS / timestep)
         if not math.isclose(self.steps * timestep, FRAME_SECONDS, rel_tol=1e-6):
             raise InputError(f"a physics step of {timestep} s does not divide a 0.02 s frame")
         self._sensor_groups: dict[str, list[str]] = {}

@@ -74,10 +74,11 @@ JOINT_ERROR = Metric(
 METRICS = (
     JOINT_ERROR,
     Metric("joint_vel_mae", "rad/s", _error("qvel", slice(6, None)), summary_key="MPJVE"),
-    Metric("root_pos_err_mm", "mm", _error("qpos", slice(3), 1000), decimals=1),
-    Metric("root_vel_err_mms", "mm/s", _error("qvel", slice(3), 1000), decimals=1),
+    # Quirk: these are means over x, y and z, and about half of the distance.
+    Metric("root_pos_err_mm", "mm per axis", _error("qpos", slice(3), 1000), decimals=1),
+    Metric("root_vel_err_mms", "mm/s per axis", _error("qvel", slice(3), 1000), decimals=1),
     Metric("root_yaw_err", "rad", _yaw_error),
-    Metric("kpt_pos_mae", "m", lambda f: abs(f.error[:, :3, 3]).mean()),
+    Metric("kpt_pos_mae", "m per axis", lambda f: abs(f.error[:, :3, 3]).mean()),
     Metric("kpt_rot_mae", "rad", lambda f: rotations.angle_of(f.error).mean()),
     *_smoothness("joint_acc", 2),
     *_smoothness("joint_jerk", 3),

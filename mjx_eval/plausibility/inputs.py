@@ -15,6 +15,7 @@ from mjx_eval.data.layouts import motion_suffixes
 from mjx_eval.data.layouts.source import TABLES
 from mjx_eval.data.listing import MANIFEST_NAME, list_entries
 from mjx_eval.data.motions import survey_motions
+from mjx_eval.data.own_output import converted_in, results_in
 from mjx_eval.results import Results, with_rollouts
 from mjx_eval.rows import ClipResult
 from mjx_eval.scorer.plausibility import readers, video
@@ -89,6 +90,9 @@ class Finder:
         if (folder / MANIFEST_NAME).is_file():
             return self._g1(folder)
         paths = [p for p in sorted(folder.iterdir()) if not p.name.startswith(_NOT_INPUTS)]
+        results = results_in(folder)
+        paths = [path for path in paths if path not in results]
+        paths = [path for path in paths if not converted_in(path)] or paths
         below = {p: self._folder(p, (*above, folder.resolve())) for p in paths if p.is_dir()}
         humans = {path: readers.is_human(path) for path in paths if path not in below}
         if not any(humans.values()) and all(found is None for found in below.values()):

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from mjx_eval.data.errors import InputError
+from mjx_eval.data.files import user_path
 from mjx_eval.data.limits import checked_rate
 from mjx_eval.data.selection import Selection
 from mjx_eval.plausibility.inputs import Finder, Item
@@ -47,7 +48,7 @@ def score_plausibility(
     if knee_flexion not in (None, *get_args(KneeFlexion)):
         raise InputError(f"knee_flexion is {knee_flexion!r}; give 'positive' or 'negative'")
     if out is not None:
-        check_output(out := Path(out).expanduser())
+        check_output(out := user_path(out))
     finder = Finder(
         Reader(None if fps is None else checked_rate(fps, "--fps"), knee_flexion, pose_model),
         {"fps": fps, "manifest": manifest, "quat_order": quat_order, "joint_order": joint_order},
@@ -76,7 +77,7 @@ def score_plausibility(
     clips = [ScoredClip(i.name, i.group, score) for i, score in zip(read, scores, strict=True)]
     result = Plausibility(clips, variant, skipped, tuple(finder.warnings))
     if out is not None:
-        result.save(Path(out))
+        result.save(user_path(out))
     return result
 
 

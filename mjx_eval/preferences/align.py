@@ -13,6 +13,7 @@ from mjx_eval.data.errors import InputError
 from mjx_eval.preferences.measures import ANALYTIC, MEASURED, measure
 from mjx_eval.scorer.alignment import DRAWS, AlignRate, align_rates
 from mjx_eval.scorer.checkpoint import load_scorer
+from mjx_eval.scorer.labels import notes_on
 from mjx_eval.scorer.learner import PairModel
 from mjx_eval.scorer.model import Scorer
 from mjx_eval.scorer.pair_set import PairSet, describe_labels
@@ -49,6 +50,7 @@ class Alignment:
         notes = [
             f"Strict test pairs of {self.motions} motions; labels: {self.labels}.",
             f"Intervals: {DRAWS:,} bootstrap draws of motions within each family.",
+            *notes_on(next(iter(self.rates)), self.scorer_sha256),
         ]
         return Table(["Metric", *families, "Mean", "95%"], rows, "Align Rate, %", notes)
 

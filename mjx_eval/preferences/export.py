@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from mjx_eval.data.errors import InputError
-from mjx_eval.data.files import write_text
+from mjx_eval.data.files import user_path, write_text
 from mjx_eval.data.g1 import FPS
 from mjx_eval.data.new_folder import new_folder
 from mjx_eval.preferences.rollouts import Runs, candidate_arrays, named_runs, sound_frames
@@ -27,7 +27,7 @@ def export_rollouts(
     runs: Runs, out: str | Path, *, progress: Callable[[int, int], None] | None = None
 ) -> list[Path]:
     """Write an NPZ and a `.meta.json` for each rollout to a new folder. Returns the NPZs."""
-    named, out = named_runs(runs), Path(out).expanduser().resolve()
+    named, out = named_runs(runs), user_path(out).resolve()
     if len({_safe_name(name).casefold() for name in named}) < len(named):
         raise InputError(f"{', '.join(named)} would share a folder; export them one at a time")
     to_do, records = sum(len(run.clips) for run in named.values()), []
@@ -69,7 +69,7 @@ def _export_run(tracker: str, run: Results, draft: Path, out: Path) -> Iterator[
             "source_start_frame": 0,
             "source_end_frame": frames,
         }
-        write_text(draft / file.with_suffix(".meta.json"), json.dumps(record, indent=2))
+        write_text(draft / file.with_suffix(".meta.json"), json.dumps(record, indent=2), tidy=False)
         yield record
 
 

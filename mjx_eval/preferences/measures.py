@@ -20,7 +20,7 @@ from mjx_eval.tally import add_frames, empty_tally, outcome_of
 
 # The paper's six, by their keys in a clip's row.
 ANALYTIC = {
-    "kpt_pos_mae": "Keypoint position",
+    "kpt_pos_mae": "Keypoint position, per axis",
     "joint_vel_mae": "Joint velocity",
     "joint_pos_mae": "MPJPE",
     "foot_contact_acc": "Foot contact",

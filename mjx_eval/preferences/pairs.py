@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mjx_eval.data.errors import InputError
+from mjx_eval.data.files import user_path
 from mjx_eval.data.g1 import FPS
-from mjx_eval.data.motions import MotionList
 from mjx_eval.data.new_folder import new_folder
-from mjx_eval.data.split import source_motions
+from mjx_eval.data.sources import source_motions
 from mjx_eval.preferences.rollouts import Runs, candidate_arrays, named_runs, sound_frames
 from mjx_eval.results import Results
 from mjx_eval.rows import ClipResult
@@ -55,7 +55,7 @@ def make_pairs(
     progress: Callable[[int, int], None] | None = None,
 ) -> PairSet:
     """Write unlabelled pairs to a new folder: by default one for each window, up to 6,000."""
-    named, out = named_runs(runs), Path(out).expanduser().resolve()
+    named, out = named_runs(runs), user_path(out).resolve()
     if len(named) < 2:
         raise InputError("a pair takes two runs; give two or more, made on the same clips")
     if seed < 0:
@@ -85,12 +85,13 @@ def _aligned_windows(runs: Mapping[str, Results]) -> list[_Window]:
         raise InputError("the runs have no clip in common; make them on the same --motions")
     if others := len(set().union(*rows.values())) - len(common):
         log.warning("left out %d clips that are not the same in every run", others)
-    motions, windows = MotionList(runs[min(runs)].motion(rows[min(runs)][k]) for k in common), []
-    for key, motion, motion_id in zip(common, motions, source_motions(motions), strict=True):
+    firsts, windows = [rows[min(runs)][key] for key in common], []
+    motion_ids = source_motions(clip.lineage for clip in firsts)
+    for key, first, motion_id in zip(common, firsts, motion_ids, strict=True):
         clips = {name: of_run[key] for name, of_run in rows.items()}
         frames = min(map(sound_frames, clips.values()))
         windows += [
-            _Window(clips, motion_id, motion.family, start, min(start + PAIR_FRAMES, frames))
+            _Window(clips, motion_id, first.category, start, min(start + PAIR_FRAMES, frames))
             for start in range(0, frames - FEWEST_FRAMES + 1, PAIR_FRAMES)
         ]
     return windows

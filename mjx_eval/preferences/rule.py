@@ -6,13 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mjx_eval.data import rotations
 from mjx_eval.preferences.measures import Measured, measure
+from mjx_eval.scorer.faults import is_fallen
 from mjx_eval.scorer.pair_set import PairSet
 from mjx_eval.scorer.shards import Choice
 from mjx_eval.scorer.votes import RULE, Vote, append_votes
-
-_FALLEN_HEIGHT, _FALLEN_TILT = 0.25, 1.0  # m and rad from the reference's pelvis
 
 
 class Faults(NamedTuple):
@@ -32,11 +30,8 @@ _MARGIN = Faults(fallen=0.1, jitter=100, sliding=0.02, gait=0.1, posture=0.01)
 
 def faults_of(window: Measured) -> Faults:
     blocks, metrics = window
-    poses = blocks["imu_pose"], blocks["ref_pose"]
-    up, wanted_up = (rotations.quat_to_matrix(pose[:, 3:])[:, 2] for pose in poses)
-    tilted = (up * wanted_up).sum(axis=1) < np.cos(_FALLEN_TILT)
     return Faults(
-        fallen=(tilted | (abs(poses[0][:, 2] - poses[1][:, 2]) > _FALLEN_HEIGHT)).mean(),
+        fallen=is_fallen(blocks["imu_pose"], blocks["ref_pose"]).mean(),
         jitter=metrics["joint_jerk_mean"],
         sliding=np.nan_to_num(metrics["foot_slip"]),
         gait=1 - metrics["foot_contact_acc"],

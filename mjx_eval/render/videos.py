@@ -15,7 +15,7 @@ import numpy as np
 from mjx_eval.data import rotations
 from mjx_eval.data.errors import InputError
 from mjx_eval.data.extras import require
-from mjx_eval.data.files import replacing
+from mjx_eval.data.files import replacing, user_path
 from mjx_eval.data.g1 import FPS, body_name
 from mjx_eval.render import worker
 from mjx_eval.render.scene import scene_to_film
@@ -56,7 +56,7 @@ def render_videos(
     results = with_rollouts(run)
     chosen = _choose(results, worst, [clips] if isinstance(clips, str) else clips)
     model, backends = scene_to_film(size, meshes), _backends()
-    folder = Path(results.folder or "", "videos") if out is None else Path(out).expanduser()
+    folder = Path(results.folder or "", "videos") if out is None else user_path(out)
     paths, done, to_do = [], 0, sum(clip.total_frames for clip in chosen)
     for clip in chosen:
         if progress:

@@ -12,8 +12,7 @@ from mjx_eval.comparison import compare
 from mjx_eval.data.errors import InputError
 from mjx_eval.data.g1 import FPS
 from mjx_eval.report.clips import Entry
-from mjx_eval.results import Results
-from mjx_eval.scorer.checkpoint import PROXY_LABEL
+from mjx_eval.results import Results, caveats_of
 from mjx_eval.tables import Table, first_few
 
 
@@ -40,7 +39,7 @@ def subtitle(entries: Sequence[Entry]) -> str:
 
 
 def caveats(runs: Sequence[Results], names: Sequence[str], entries: Sequence[Entry]) -> list[str]:
-    found = [f"{name}: {c}" for run, name in zip(runs, names, strict=True) for c in run.caveats]
+    found = caveats_of(dict(zip(names, runs, strict=True)))
     shared = sum(len(entry.results) == len(runs) for entry in entries)
     if shared < len(entries):
         found.append(
@@ -50,8 +49,6 @@ def caveats(runs: Sequence[Results], names: Sequence[str], entries: Sequence[Ent
     scorers = {(run.provenance.get("scorer") or {}).get("sha256") for run in runs}
     if len(scorers - {None}) > 1:
         found.append("These runs have different scorers, so their scores cannot be compared.")
-    if any(run.score_label == PROXY_LABEL for run in runs):
-        found.append(f"{PROXY_LABEL} is a stand-in, and cannot be compared with HumanScore.")
     return found
 
 

@@ -11,7 +11,7 @@ import jinja2
 from markupsafe import Markup
 
 from mjx_eval.data.errors import InputError
-from mjx_eval.data.files import write_text
+from mjx_eval.data.files import user_path, write_text
 from mjx_eval.data.g1 import JOINTS
 from mjx_eval.figures import DIAGNOSTICS, SUCCESS, Figure
 from mjx_eval.report import facts
@@ -82,7 +82,7 @@ def _load(runs: Run | Iterable[Run]) -> list[Results]:
 
 
 def _destination(out: str | Path | None, first: Results) -> Path:
-    place = first.folder if out is None else Path(out).expanduser()
+    place = first.folder if out is None else user_path(out)
     if place is None:
         raise InputError(f"{first.title} has no folder to put the report in; give --out")
     path = place / "report.html" if place.is_dir() or not place.suffix else place
