@@ -10,15 +10,15 @@ import jax
 import numpy as np
 
 from mjx_eval import Evaluator, Results, demo_motions, load_tracker
+from mjx_eval.analysis.comparison import compare
+from mjx_eval.analysis.rescoring import rescore
 from mjx_eval.cli.console import show
-from mjx_eval.comparison import compare
 from mjx_eval.data.clip import FAMILIES
-from mjx_eval.failure import watched_by
-from mjx_eval.metrics import METRICS, Metric, benchmark
-from mjx_eval.rescoring import rescore
-from mjx_eval.rollout import BLOCK_FRAMES
-from mjx_eval.tables import Table
-from mjx_eval.tally import add_frames, empty_tally, outcome_of
+from mjx_eval.device.block import BLOCK_FRAMES
+from mjx_eval.device.tally import add_frames, empty_tally, outcome_of
+from mjx_eval.metrics import Metric, benchmark
+from mjx_eval.protocols import HUMANTRACKER
+from mjx_eval.support.tables import Table
 
 LANES = 32
 
@@ -39,9 +39,12 @@ def tally_seconds(run: Results, metrics: Sequence[Metric]) -> np.ndarray:
 
     rollout = (*run.rollout(run.clips[0]), np.ones(BLOCK_FRAMES, bool))
     frames = jax.tree.map(lambda array: array[:BLOCK_FRAMES], rollout)
-    inputs = jax.tree.map(in_lanes, (empty_tally(metrics), *frames, watched_by("whole_body")))
+    protocol = dataclasses.replace(HUMANTRACKER, metrics=tuple(metrics))
+    inputs = jax.tree.map(in_lanes, (empty_tally(protocol), *frames))
     inputs = jax.device_put(inputs)
-    step = jax.jit(jax.vmap(lambda *args: (tally := add_frames(*args), outcome_of(tally))))
+    step = jax.jit(
+        jax.vmap(lambda *args: (tally := add_frames(protocol, *args), outcome_of(protocol, tally)))
+    )
     step(*inputs)
     return np.min(
         [seconds(lambda: jax.block_until_ready(step(*inputs)), 40) for _ in range(5)], axis=0
@@ -78,10 +81,12 @@ def main(folder: Path) -> None:
     clips = (demo_motions() * LANES)[:LANES]
     blocks = sum(clip.frames for clip in clips) / LANES / BLOCK_FRAMES
     block = seconds(lambda: evaluator.run(clips)) / blocks
-    diagnostics = tally_seconds(run, METRICS) - tally_seconds(run, benchmark.METRICS)
+    diagnostics = tally_seconds(run, HUMANTRACKER.metrics) - tally_seconds(
+        run, benchmark.metrics(HUMANTRACKER.rate)
+    )
     found = {f"one block of {LANES} lanes": block, "its diagnostics": diagnostics}
     rescore(run, folder / "warm-up", termination="trunk")
-    found[f"rescore by rule, {run.provenance['clips']['frames']:,} frames"] = seconds(
+    found[f"rescore by rule, {run.provenance.clips.frames:,} frames"] = seconds(
         lambda: rescore(run, folder / "trunk", termination="trunk")
     )
     for count in (25, 2_500, 25_000):

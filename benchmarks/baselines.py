@@ -12,7 +12,7 @@ from mujoco.batch import Batch
 
 from mjx_eval import Gains
 from mjx_eval.data.g1 import JOINTS
-from mjx_eval.data.robot import g1_spec
+from mjx_eval.data.robots.g1_model import g1_spec
 
 STEPS = 20
 

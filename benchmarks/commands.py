@@ -11,7 +11,7 @@ import tyro
 
 from mjx_eval.cli.console import show
 from mjx_eval.data.generate import GENERATORS, generate_clip
-from mjx_eval.tables import Table
+from mjx_eval.support.tables import Table
 
 # In order, since later ones read what earlier ones wrote.
 COMMANDS = [

@@ -37,20 +37,20 @@ def traced_block(engine: Any, tracker: Any, lanes: int) -> Any:
     import jax
 
     from mjx_eval.data.generate import generated_motion
-    from mjx_eval.failure import watched_by
-    from mjx_eval.jobs import Job, Running, next_feed
-    from mjx_eval.program import Program
-    from mjx_eval.rollout import Shared
-    from mjx_eval.scorer.checkpoint import weight_shapes
-    from mjx_eval.scorer.model import Scorer, ScorerConfig
+    from mjx_eval.device.block import Shared
+    from mjx_eval.device.program import Program
+    from mjx_eval.protocols import HUMANTRACKER
+    from mjx_eval.runner.jobs import Job, Running, next_feed
+    from mjx_eval.scorer.humanscore.checkpoint import weight_shapes
+    from mjx_eval.scorer.humanscore.model import Scorer, ScorerConfig
 
     scorer = Scorer(ScorerConfig(), weight_shapes(ScorerConfig()))
     motion = generated_motion("walk", 50)
-    running = Running(Job(motion, 0), motion.load(), tracker, engine)
+    program = Program(tracker, HUMANTRACKER, engine, scorer)
+    running = Running(Job(motion, 0), motion.load(), program)
     feed = next_feed([running] * lanes * len(engine.devices), tracker)
     stacked = jax.tree.map(lambda array: array[None], tracker.weights)
-    shared = Shared(stacked, scorer.weights, watched_by("whole_body"))
-    return Program(tracker, engine, scorer).trace(shared, feed)
+    return program.trace(Shared(stacked, scorer.weights), feed)
 
 
 def main(tracker: str = "mini", weights: Path | None = None, lanes: int = 512) -> None:
@@ -66,9 +66,12 @@ def main(tracker: str = "mini", weights: Path | None = None, lanes: int = 512) -
     from mjx_eval import load_tracker
     from mjx_eval.engines.mjx import JaxEngine, WarpEngine
     from mjx_eval.engines.scene import Scene
+    from mjx_eval.protocols import HUMANTRACKER
 
     loaded = load_tracker(tracker, weights)
-    scene = Scene(None, loaded.timestep)
+    scene = Scene(
+        HUMANTRACKER.robot, None, loaded.timestep or HUMANTRACKER.physics_step, HUMANTRACKER.rate
+    )
     for cards in (1, 8):
         began = time.perf_counter()
         machine = get_topology_desc(

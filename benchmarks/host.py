@@ -11,25 +11,23 @@ import tyro
 from split import build_split
 
 import mjx_eval
-from mjx_eval.program import Program
-from mjx_eval.rollout import Feed, Lanes, Report, Shared
+from mjx_eval.device.block import BlockOutput, Feed, Lanes, Shared
+from mjx_eval.device.program import Program
 
 
 class Instant(Program):
     """Answers each block at once, with zeros."""
 
-    narrows = False
-    report: Any = None
+    output: Any = None
 
-    def batches(self, lanes: int) -> int:
-        return 1
-
-    def step(self, shared: Shared, number: int, _: Lanes | None, feed: Feed) -> tuple[Any, Report]:
-        if self.report is None:
+    def step(
+        self, shared: Shared, number: int, _: Lanes | None, feed: Feed
+    ) -> tuple[Any, BlockOutput]:
+        if self.output is None:
             _, shapes = jax.eval_shape(self._block, shared, 0, self._blank(feed), feed)
-            self.report = jax.tree.map(lambda s: np.zeros(s.shape, s.dtype), shapes)
-        outcome = self.report.outcome._replace(frames=feed.episode.length)
-        return None, self.report._replace(outcome=outcome)
+            self.output = jax.tree.map(lambda s: np.zeros(s.shape, s.dtype), shapes)
+        outcome = self.output.outcome._replace(frames=feed.episode.length)
+        return None, self.output._replace(outcome=outcome)
 
 
 def main(
@@ -41,7 +39,9 @@ def main(
 ) -> None:
     motions = mjx_eval.find_motions(build_split(work, scale))
     evaluator = mjx_eval.Evaluator(mjx_eval.load_tracker("twist2", weights), "proxy", lanes=lanes)
-    evaluator.program = Instant(evaluator.tracker, evaluator.program.engine, evaluator.scorer)
+    evaluator.program = Instant(
+        evaluator.tracker, evaluator.protocol, evaluator.program.engine, evaluator.scorer
+    )
     with tempfile.TemporaryDirectory(dir=work) as out:
         variants = [mjx_eval.Variant(out=Path(out, str(i))) for i in range(settings)]
         began = time.perf_counter()

@@ -3,23 +3,23 @@
 import numpy as np
 from scipy.ndimage import gaussian_filter1d, minimum_filter1d
 
-from mjx_eval.data.clip import Clip
-from mjx_eval.data.g1 import FPS, JOINTS, per_joint, symmetric_pose
+from mjx_eval.data.clip import BENCHMARK_RATE, Clip
+from mjx_eval.data.g1 import JOINTS, per_joint, symmetric_pose
 from mjx_eval.data.generate import ANKLE_HEIGHT, GENERATORS, HIP, SHANK, THIGH, Plan, ease
-from mjx_eval.data.reference import derive_clip
-from mjx_eval.data.robot import g1_model
+from mjx_eval.data.robots.g1_model import G1
+from mjx_eval.data.robots.reference import derive_clip
 
 # The mean and standard deviation of what is added to each joint, in radians.
 _POSTURE = symmetric_pose([0] * 6, [0, 0, 0.05], [-0.3, 0.3, 0, -0.5, 0, 0, 0])
 _GESTURE = per_joint([0] * 6, [0.3, 0.12, 0.15], [0.7, 0.45, 0.55, 0.55, 0.5, 0.3, 0.3])
 _LEG_ERROR = per_joint([0.05, 0.03, 0.1, 0.07, 0.13, 0.07], [0] * 3, [0] * 7)
-_MOST_LEAD_IN = 2 * FPS
+_MOST_LEAD_IN = 2 * BENCHMARK_RATE
 
 
 def improvise_clip(frames: int, random: np.random.Generator) -> Clip:
     """Random footwork or one of the generated kinds, with gestures and errors laid over it."""
     lead_in = random.integers(_MOST_LEAD_IN) * random.integers(2)
-    plan = Plan(np.arange(lead_in + frames) / FPS * random.uniform(0.8, 1.25), random)
+    plan = Plan(np.arange(lead_in + frames) / BENCHMARK_RATE * random.uniform(0.8, 1.25), random)
     if random.random() < 0.6:
         _footwork(plan)
         _sway(plan, random.uniform(0.2, 1.3))
@@ -37,10 +37,10 @@ def _drift(plan: Plan, columns: int, quickest: float = 0.12) -> np.ndarray:
     random, frames = plan.random, len(plan.time)
 
     def smooth(seconds: float) -> np.ndarray:
-        margin = round(3 * seconds * FPS)
+        margin = round(3 * seconds * BENCHMARK_RATE)
         white = random.normal(size=(frames + 2 * margin, columns))
-        gain = np.sqrt(2 * np.sqrt(np.pi) * seconds * FPS)
-        return gain * gaussian_filter1d(white, seconds * FPS, axis=0)[margin:-margin]
+        gain = np.sqrt(2 * np.sqrt(np.pi) * seconds * BENCHMARK_RATE)
+        return gain * gaussian_filter1d(white, seconds * BENCHMARK_RATE, axis=0)[margin:-margin]
 
     held, slow, quick = np.sqrt(random.dirichlet([1, 1.5, 1]))
     parts = slow * smooth(random.uniform(0.4, 1)) + quick * smooth(quickest * random.uniform(1, 2))
@@ -78,10 +78,10 @@ def _footwork(plan: Plan) -> None:
             if random.random() < 0.3:
                 _hop(plan, now + pause / 2)
             now += pause
-    path = gaussian_filter1d(feet[:, 0] * (1 - weight) + feet[:, 1] * weight, 0.22 * FPS)
+    path = gaussian_filter1d(feet[:, 0] * (1 - weight) + feet[:, 1] * weight, 0.22 * BENCHMARK_RATE)
     plan.pelvis[:, 0], plan.pelvis[:, 1] = path.real, path.imag
     plan.ankles[..., 0], plan.ankles[..., 1] = feet.real, feet.imag
-    plan.foot_yaw, plan.yaw = facing, gaussian_filter1d(facing.mean(axis=1), 0.15 * FPS)
+    plan.foot_yaw, plan.yaw = facing, gaussian_filter1d(facing.mean(axis=1), 0.15 * BENCHMARK_RATE)
 
 
 def _draw_gait(random: np.random.Generator) -> tuple[complex, float, float, float]:
@@ -103,7 +103,7 @@ def _sway(plan: Plan, amount: float) -> None:
     """Move the pelvis over the feet."""
     x, y, sink, roll, pitch, yaw = amount * _drift(plan, 6, quickest=0.2).T
     depth = plan.random.choice([0.03, 0.08, 0.2], p=[0.5, 0.35, 0.15]) * np.maximum(sink + 0.3, 0)
-    depth = np.minimum(gaussian_filter1d(depth, 0.1 * FPS), 0.35)
+    depth = np.minimum(gaussian_filter1d(depth, 0.1 * BENCHMARK_RATE), 0.35)
     shift = (0.02 * x - 0.2 * depth + 0.025j * y) * np.exp(1j * plan.yaw)
     rise = plan.random.uniform(0, 0.02)
     plan.pelvis += np.stack([shift.real, shift.imag, rise - depth], axis=1)
@@ -132,4 +132,4 @@ def _gesture(plan: Plan, qpos: np.ndarray) -> None:
     jitter = gaussian_filter1d(random.normal(size=qpos.shape), random.uniform(0.7, 2), axis=0)
     qpos += random.exponential(1) * jitter * np.repeat([0.001, 0.002, 0.008], [3, 4, count])
     qpos[:, 3:7] /= np.linalg.norm(qpos[:, 3:7], axis=1, keepdims=True)
-    qpos[:, 7:] = np.clip(qpos[:, 7:], *g1_model().jnt_range[1:].T)
+    qpos[:, 7:] = np.clip(qpos[:, 7:], *G1.model.jnt_range[1:].T)

@@ -7,9 +7,9 @@ from baselines import bare_mjx, bare_model
 
 from mjx_eval.cli.console import show
 from mjx_eval.data.generate import generate_clip
-from mjx_eval.program import cache_compiled_programs
-from mjx_eval.tables import Table
-from mjx_eval.trackers.pd import GAINS
+from mjx_eval.support.program_cache import cache_compiled_programs
+from mjx_eval.support.tables import Table
+from mjx_eval.trackers.builtin.pd import GAINS
 
 OPTIONS: list[dict[str, int]] = [
     {},

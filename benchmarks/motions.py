@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 
 from mjx_eval.data.clip import Clip
-from mjx_eval.data.convert import convert_motions
+from mjx_eval.data.datasets.convert import convert_motions
 from mjx_eval.data.generate import generate_clip
-from mjx_eval.data.motions import find_motions
-from mjx_eval.data.threads import cores
+from mjx_eval.data.motions.find import find_motions
+from mjx_eval.support.threads import cores
 
 # Clips, and frames in each: one short clip, a hundred thousand frames, and clips as long as the
 # test split's.

@@ -11,7 +11,7 @@ from mjx_eval.scorer.plausibility import body
 from mjx_eval.scorer.plausibility.movement import Movement
 from mjx_eval.scorer.plausibility.robot import score_g1
 from mjx_eval.scorer.plausibility.scoring import score_movements
-from mjx_eval.tables import Table
+from mjx_eval.support.tables import Table
 
 
 def angles(clips: int, frames: int) -> Callable[[], object]:

@@ -9,15 +9,17 @@ import tempfile
 import time
 from pathlib import Path
 
+from msgspec.structs import replace
 from playwright.sync_api import sync_playwright
 from split import SHAPE
 
 from mjx_eval import Conditions, Evaluator, Results, Variant, load_tracker
 from mjx_eval.cli.console import show
-from mjx_eval.data.g1 import FPS
+from mjx_eval.data.clip import BENCHMARK_RATE
 from mjx_eval.data.generate import generated_motion
-from mjx_eval.report import write_report
-from mjx_eval.tables import Table
+from mjx_eval.results.provenance import ClipsRecord
+from mjx_eval.support.tables import Table
+from mjx_eval.viz.report import write_report
 
 KINDS = {"Daily": "walk", "HighlyDynamic": "sprint", "Interaction": "reach", "Ground": "sit"}
 
@@ -28,7 +30,7 @@ def repeated(run: Results, count: int) -> Results:
     cycle = [clip for clip in run.clips for _ in range(SHAPE[clip.category][0])]
     clips = [cycle[i * len(cycle) // count] for i in range(count)]
     rows = [dataclasses.replace(clip, clip=f"{clip.clip}_{i:05d}") for i, clip in enumerate(clips)]
-    return Results(rows, {**run.provenance, "clips": {"count": count}}, run.folder)
+    return Results(rows, replace(run.provenance, clips=ClipsRecord(count=count)), run.folder)
 
 
 def seconds_to_open(path: Path) -> float:
@@ -45,7 +47,9 @@ def seconds_to_open(path: Path) -> float:
 
 
 def main(folder: Path) -> None:
-    motions = [generated_motion(kind, SHAPE[family][1] * FPS) for family, kind in KINDS.items()]
+    motions = [
+        generated_motion(kind, SHAPE[family][1] * BENCHMARK_RATE) for family, kind in KINDS.items()
+    ]
     variants = [Variant(Conditions(action_delay=n), out=folder / str(n)) for n in (0, 2)]
     runs = Evaluator(load_tracker("mini"), "proxy").run_many(motions, variants)
     write_report(runs, worst=1)  # compiles plausibility

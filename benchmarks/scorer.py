@@ -30,10 +30,10 @@ def our_step() -> tuple[float, float]:
     import jax
     import numpy as np
 
-    from mjx_eval.scorer.learner import Learner, PairModel
-    from mjx_eval.scorer.model import ScorerConfig
-    from mjx_eval.scorer.recipe import Recipe
-    from mjx_eval.scorer.stream import Batch
+    from mjx_eval.scorer.humanscore.model import ScorerConfig
+    from mjx_eval.scorer.training.learner import Learner, PairModel
+    from mjx_eval.scorer.training.recipe import Recipe
+    from mjx_eval.scorer.training.stream import Batch
 
     model = PairModel(ScorerConfig())
     learner, ones = Learner(model, Recipe(), 1000), np.ones(BATCH, np.float32)
@@ -82,7 +82,7 @@ def pytorch_step() -> tuple[float, float]:
 def bootstrap(pairs: int) -> tuple[float, float]:
     import numpy as np
 
-    from mjx_eval.scorer.alignment import align_rates
+    from mjx_eval.scorer.pairs.alignment import align_rates
 
     random = np.random.default_rng(0)
     margins = {str(metric): random.normal(1, 1, pairs) for metric in range(7)}
@@ -97,10 +97,10 @@ def streaming(pairs: int) -> tuple[float, float]:
 
     import numpy as np
 
-    from mjx_eval.scorer import shards
-    from mjx_eval.scorer.features import BLOCK_WIDTHS
-    from mjx_eval.scorer.model import ScorerConfig
-    from mjx_eval.scorer.stream import PairStream
+    from mjx_eval.scorer.humanscore.features import BLOCK_WIDTHS
+    from mjx_eval.scorer.humanscore.model import ScorerConfig
+    from mjx_eval.scorer.pairs import shards
+    from mjx_eval.scorer.training.stream import PairStream
 
     random = np.random.default_rng(0)
     blocks = {k: random.standard_normal((FRAMES, n), np.float32) for k, n in BLOCK_WIDTHS.items()}

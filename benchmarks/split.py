@@ -7,7 +7,7 @@ import numpy as np
 from scipy.stats import norm
 
 from mjx_eval.data.generate import GENERATORS, generate_clip
-from mjx_eval.data.threads import in_threads
+from mjx_eval.support.threads import in_threads
 
 # family -> (clips, mean seconds), from the HumanTracker paper
 SHAPE = {

@@ -19,7 +19,7 @@ from split import build_split
 import mjx_eval
 from mjx_eval.cli.console import show
 from mjx_eval.data.generate import generate_clip
-from mjx_eval.tables import Table
+from mjx_eval.support.tables import Table
 from mjx_eval.trackers.fingerprint import example_observation
 
 Rows = Iterator[tuple[str, str]]

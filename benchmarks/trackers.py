@@ -14,7 +14,7 @@ import jax
 
 from mjx_eval import Tracker, load_tracker
 from mjx_eval.cli.console import show
-from mjx_eval.tables import Table
+from mjx_eval.support.tables import Table
 from mjx_eval.trackers.fingerprint import example_observation
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))

@@ -20,13 +20,15 @@ from improvise import improvise_clip
 from mjx_eval.data import rotations
 from mjx_eval.data.clip import Clip
 from mjx_eval.data.g1 import NQ, NV
-from mjx_eval.data.rotations import Array
-from mjx_eval.engines.interface import Drive, Dynamics, at_rest
+from mjx_eval.data.robots.g1_model import G1
+from mjx_eval.device.tally import where
+from mjx_eval.engines.interface import Drive, Dynamics, new_state
 from mjx_eval.engines.native import NativeEngine
 from mjx_eval.engines.scene import Scene
-from mjx_eval.tally import where
-from mjx_eval.trackers import Observation, Tracker, load_tracker, mini, twist2
-from mjx_eval.trackers.policy import Memory
+from mjx_eval.support.arrays import Array
+from mjx_eval.trackers import Observation, Tracker, load_tracker
+from mjx_eval.trackers.builtin import mini, twist2
+from mjx_eval.trackers.policy.declaration import Memory
 
 FRAMES = 200  # of each clip
 BATCH = 2048
@@ -70,7 +72,7 @@ class Classroom:
 
     def __init__(self, teacher: Tracker) -> None:
         # The scene file's own step and integrator cost a fifth of the protocol's.
-        scene = Scene(None, 0.004)
+        scene = Scene(G1, None, 0.004, 50)
         scene.stepping.opt.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
         self.teacher, self.engine = teacher, NativeEngine(scene)
         self._act = jax.jit(jax.vmap(self._act_one, (None, 0, 0, 0, 0, 0)))
@@ -110,10 +112,10 @@ class Classroom:
         references = np.stack([np.hstack([clip.qpos, clip.qvel]) for clip in clips], axis=1)
         gains = (np.tile(gain, (lanes, 1)) for gain in self.teacher.gains)
         dynamics = Dynamics(*gains, np.ones(lanes), np.zeros(lanes))
-        state, fresh = at_rest(references[0, :, :NQ]), np.ones(lanes, bool)
+        state, fresh = new_state(references[0, :, :NQ], np.zeros((lanes, NV))), np.ones(lanes, bool)
         memories, rows, falls = None, [], 0
         for wanted in references:
-            state[fresh] = at_rest(wanted[fresh, :NQ])
+            state[fresh] = new_state(wanted[fresh, :NQ], np.zeros((fresh.sum(), NV)))
             robot = state[:, : NQ + NV].astype(np.float32)
             memories, inputs, label, target = self._act(
                 student, memories, robot, wanted, fresh, share

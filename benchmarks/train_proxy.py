@@ -2,7 +2,7 @@
 
     python benchmarks/train_proxy.py TWIST2.onnx YAHMP.onnx WORK
 
-Copy WORK/scorer.npz over scorer/proxy.npz. Run it again to resume.
+Copy WORK/scorer.npz over scorer/humanscore/proxy.npz. Run it again to resume.
 """
 
 from pathlib import Path
@@ -24,10 +24,10 @@ from mjx_eval import (
 )
 from mjx_eval.cli.console import show
 from mjx_eval.preferences.rule import label_by_rule
-from mjx_eval.scorer.checkpoint import save_scorer
-from mjx_eval.scorer.learner import PairModel
-from mjx_eval.scorer.model import Scorer
-from mjx_eval.scorer.pair_set import PairSet
+from mjx_eval.scorer.humanscore.checkpoint import save_scorer
+from mjx_eval.scorer.humanscore.model import Scorer
+from mjx_eval.scorer.pairs.pair_set import PairSet
+from mjx_eval.scorer.training.learner import PairModel
 
 CLIPS, PAIRS = 160, 3000
 # Each criterion of the rule gets runs that break it mildly, and runs that break it badly.

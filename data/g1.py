@@ -1,11 +1,8 @@
-"""Names and orders of the Unitree G1, and the benchmark's clock."""
+"""Names and orders of the Unitree G1."""
 
 from collections.abc import Sequence
 
 import numpy as np
-
-FPS = 50
-FRAME_SECONDS = 1 / FPS
 
 SIDES = ("left", "right")
 _LEG = ("hip_pitch", "hip_roll", "hip_yaw", "knee", "ankle_pitch", "ankle_roll")

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from mjx_eval.data.clip import Clip, Motion
-from mjx_eval.data.g1 import FPS, JOINTS, SIDES, symmetric_pose
-from mjx_eval.data.reference import derive_clip
+from mjx_eval.data.clip import BENCHMARK_RATE, Clip, Motion
+from mjx_eval.data.g1 import JOINTS, SIDES, symmetric_pose
+from mjx_eval.data.robots.reference import derive_clip
 
 THIGH, SHANK, ANKLE_HEIGHT = 0.3366, 0.30, 0.0526
 HIP = np.array([[0, 0.1185, -0.1027], [0, -0.1185, -0.1027]])
@@ -64,8 +64,8 @@ def ease(x: np.ndarray) -> np.ndarray:
 
 def _gait(plan: Plan, forward: float, sideways: float, turn: float, period: float) -> None:
     """Follow an arc, planting each foot beside where the pelvis will be at mid-stance."""
-    clock = np.arange(0, plan.time[-1] + 2 * period + 1, 1 / FPS)
-    pace = ease((clock - 0.5) / 1.5) / FPS
+    clock = np.arange(0, plan.time[-1] + 2 * period + 1, 1 / BENCHMARK_RATE)
+    pace = ease((clock - 0.5) / 1.5) / BENCHMARK_RATE
     yaw = np.cumsum(turn * pace)
     path = np.cumsum((forward + 1j * sideways) * pace * np.exp(1j * yaw))
 
@@ -181,7 +181,7 @@ GENERATORS: dict[str, tuple[str, Callable[[Plan], None]]] = {
 
 
 def generate_clip(kind: str, frames: int, seed: int = 0) -> Clip:
-    plan = Plan(np.arange(frames) / FPS, np.random.default_rng([seed, *kind.encode()]))
+    plan = Plan(np.arange(frames) / BENCHMARK_RATE, np.random.default_rng([seed, *kind.encode()]))
     GENERATORS[kind][1](plan)
     return derive_clip(plan.qpos())
 
@@ -193,4 +193,6 @@ def generated_motion(kind: str, frames: int, seed: int = 0) -> Motion:
 
 def demo_motions() -> list[Motion]:
     """Six seconds of each kind of motion, and eight of walking, so that it covers some ground."""
-    return [generated_motion(kind, (8 if kind == "walk" else 6) * FPS) for kind in GENERATORS]
+    return [
+        generated_motion(kind, (8 if kind == "walk" else 6) * BENCHMARK_RATE) for kind in GENERATORS
+    ]

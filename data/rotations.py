@@ -4,9 +4,7 @@ Quaternions are wxyz, rotations 3 x 3 and poses 4 x 4. Products are written as s
 this small that fuses better than a matmul, and is never done at reduced precision.
 """
 
-from typing import Any
-
-type Array = Any  # NumPy or JAX
+from mjx_eval.support.arrays import Array
 
 
 def _matrix(rows: list[list[Array]]) -> Array:
@@ -94,11 +92,13 @@ def heading_frame(qpos: Array) -> Array:
     return pose_of(heading_of(quat_to_matrix(qpos[..., 3:7])), on_floor)
 
 
-def keypoints_in_heading_frame(
-    qpos: Array, position: Array, quat: Array, cvel: Array
-) -> tuple[Array, Array]:
-    """World-frame keypoints as (..., 14, 4, 4) poses and (..., 14, 6) `cvel` in that frame."""
+def in_heading_frame(qpos: Array, position: Array, quat: Array) -> Array:
+    """(..., keypoints, 4, 4) poses, from the keypoints' positions and quaternions in the world."""
     frame = heading_frame(qpos)[..., None, :, :]
-    poses = compose(inverse(frame), pose_of(quat_to_matrix(quat), position))
+    return compose(inverse(frame), pose_of(quat_to_matrix(quat), position))
+
+
+def cvel_in_heading_frame(qpos: Array, cvel: Array) -> Array:
+    """(..., keypoints, 6), both halves turned."""
     halves = cvel.reshape(*cvel.shape[:-1], 2, 3)
-    return poses, unrotate(frame[..., None, :3, :3], halves).reshape(cvel.shape)
+    return unrotate(heading_frame(qpos)[..., None, None, :3, :3], halves).reshape(cvel.shape)

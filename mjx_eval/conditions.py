@@ -7,17 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from mjx_eval.data.clip import Clip
-from mjx_eval.data.errors import InputError
-from mjx_eval.data.g1 import FPS, JOINTS
+from mjx_eval.protocols import Protocol
+from mjx_eval.support.errors import InputError
 
 MAX_ACTION_DELAY = 10
-PUSH_EVERY = 2 * FPS
-
-# One unit of `sensor_noise`, as standard deviations over qpos and then qvel. The quaternion's
-# 0.01 is about 0.02 rad around each axis.
-_SENSOR_SPREAD = np.repeat(
-    np.array([0.01, 0.01, 0.01, 0.1, 0.1, 0.5], np.float32), [3, 4, len(JOINTS), 3, 3, len(JOINTS)]
-)
+PUSH_EVERY = 2  # s
+# One unit of `sensor_noise`: standard deviations of the root's position, its quaternion (about
+# 0.02 rad around each axis) and each joint, and then of the velocities of the three.
+_SENSOR_SPREAD = np.array([0.01, 0.01, 0.01, 0.1, 0.1, 0.5], np.float32)
 
 
 @dataclass(frozen=True)
@@ -35,7 +32,7 @@ class Conditions:
     sensor_noise: float = 0.0  # multiples of _SENSOR_SPREAD
     reference_delay: int = 0  # frames
     reference_noise: float = 0.0  # rad, on each joint angle of each frame
-    push: float = 0.0  # m/s added to the root every PUSH_EVERY frames, in a random direction
+    push: float = 0.0  # m/s added to the root every PUSH_EVERY s, in a random direction
     start_noise: float = 0.0  # rad, on each starting joint angle
     seed: int = 0
 
@@ -67,40 +64,40 @@ class Disturbance:
     engine, in every lane, and for every setting of the other conditions.
     """
 
-    start: np.ndarray  # (36,) qpos
+    qpos: np.ndarray  # at the start
+    qvel: np.ndarray
     seen: Clip  # the reference as the tracker gets it
-    sensor_noise: np.ndarray | None  # (T, 71) added to qpos and qvel
+    sensor_noise: np.ndarray | None  # (T, nq + nv) added to qpos and qvel
     kicks: np.ndarray | None  # (T, 3) added to the root's velocity
 
     @classmethod
     def draw(
-        cls, conditions: Conditions, clip: Clip, digest: str, offset_seen: bool = False
+        cls, conditions: Conditions, protocol: Protocol, clip: Clip, digest: str, offset_seen: bool
     ) -> "Disturbance":
         def normal(stream: int, *shape: int) -> np.ndarray:
             random = np.random.default_rng([conditions.seed, stream, *digest.encode()])
             return random.standard_normal(shape, np.float32)
 
-        frames = len(clip.qpos)
-        # Quirk: the robot starts at x = y = 0, and metrics take the reference where it is.
-        start = np.concatenate([[0, 0], clip.qpos[0, 2:]])
+        frames, joints = len(clip.qpos), len(protocol.robot.joints)
+        qpos, qvel = (np.array(part, float) for part in protocol.start(clip))
         if conditions.start_noise:
-            start[7:] += conditions.start_noise * normal(0, len(JOINTS))
+            qpos[7:] += conditions.start_noise * normal(0, joints)
         seen, noise, kicks = clip, None, None
-        if clip.qpos[0, :2].any() and not offset_seen:
-            seen = seen._replace(qpos=clip.qpos - np.pad(clip.qpos[0, :2], (0, len(start) - 2)))
+        if (offset := clip.qpos[0, :2] - qpos[:2].astype(np.float32)).any() and not offset_seen:
+            seen = seen._replace(qpos=clip.qpos - np.pad(offset, (0, len(qpos) - 2)))
         if conditions.reference_delay:
             late = (np.arange(frames) - conditions.reference_delay).clip(min=0)
             seen = Clip(*(array[late] for array in seen))
         if conditions.reference_noise:
-            error = conditions.reference_noise * normal(1, frames, len(JOINTS))
+            error = conditions.reference_noise * normal(1, frames, joints)
             seen = seen._replace(qpos=seen.qpos + np.pad(error, ((0, 0), (7, 0))))
         if conditions.sensor_noise:
-            noise = (
-                conditions.sensor_noise * _SENSOR_SPREAD * normal(2, frames, len(_SENSOR_SPREAD))
-            )
+            spread = np.repeat(_SENSOR_SPREAD, [3, 4, joints, 3, 3, joints])
+            noise = conditions.sensor_noise * spread * normal(2, frames, len(spread))
         if conditions.push:
-            direction = normal(3, math.ceil(frames / PUSH_EVERY) - 1, 2)
+            every = round(PUSH_EVERY * protocol.rate)
+            direction = normal(3, math.ceil(frames / every) - 1, 2)
             direction /= np.linalg.norm(direction, axis=1, keepdims=True)
             kicks = np.zeros((frames, 3), np.float32)
-            kicks[PUSH_EVERY::PUSH_EVERY, :2] = conditions.push * direction
-        return cls(start, seen, noise, kicks)
+            kicks[every::every, :2] = conditions.push * direction
+        return cls(qpos, qvel, seen, noise, kicks)

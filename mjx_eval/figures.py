@@ -1,14 +1,16 @@
-"""How tables show the figures of a summary."""
+"""How tables show the pooled metrics of a summary."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from mjx_eval.metrics import METRICS, Metric, diagnostics
-from mjx_eval.tables import number
+from mjx_eval.data.clip import BENCHMARK_RATE
+from mjx_eval.metrics import MetricSpec, diagnostics
+from mjx_eval.support.tables import number
 
 
 @dataclass(frozen=True)
-class Figure:
+class Statistic:
     key: str  # in a summary
     label: str
     decimals: int
@@ -19,20 +21,21 @@ class Figure:
         return number(value, self.decimals, self.scale, sign)
 
 
-def _figure_of(metric: Metric) -> Figure:
-    key = metric.summary_key or metric.key
-    return Figure(key, f"{key} {metric.unit}".strip(), metric.decimals, better=metric.better)
+def statistics_of(metrics: Iterable[MetricSpec]) -> list[Statistic]:
+    """Those that are one number in a summary."""
+    return [
+        Statistic(
+            m.pooled_key,
+            m.label or f"{m.pooled_key} {m.unit}".strip(),
+            m.decimals,
+            m.scale,
+            m.better,
+        )
+        for m in metrics
+        if m.weight and not m.per_joint
+    ]
 
 
-SUCCESS = Figure("success_rate", "Succ %", 1, 100, "higher")
-# All that are one number in a summary, but for the score, which its scorer labels.
-FIGURES = {
-    figure.key: figure
-    for figure in (
-        SUCCESS,
-        Figure("avg_traj_length", "Tracked %", 1, 100, "higher"),
-        *(_figure_of(metric) for metric in METRICS if metric.weight and not metric.parts),
-    )
-}
-MPJPE = FIGURES["MPJPE"]
-DIAGNOSTICS = [FIGURES[metric.key] for metric in diagnostics.METRICS if metric.key in FIGURES]
+SUCCESS = Statistic("success_rate", "Succ %", 1, 100, "higher")
+TRACKED = Statistic("avg_traj_length", "Tracked %", 1, 100, "higher")
+DIAGNOSTICS = statistics_of(diagnostics.metrics(BENCHMARK_RATE))

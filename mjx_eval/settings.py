@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args
 
-from mjx_eval.data.errors import InputError
+from mjx_eval.support.errors import InputError
 
 EngineName = Literal["auto", "warp", "jax", "native"]
 Termination = Literal["whole_body", "trunk"]
@@ -13,8 +13,8 @@ MOST_LANES = 16_384  # MJX gains nothing past half of this
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    termination: Termination = "whole_body"
-    """The failure rule. The paper uses whole_body."""
+    termination: str | None = None
+    """The failure rule: whole_body, the paper's and the default, or trunk."""
     engine: EngineName = "auto"
     """MJX-Warp, MJX-JAX or C MuJoCo; auto takes the fastest that this machine can run."""
     scene: Path | None = None
@@ -25,9 +25,7 @@ class Settings:
     """Keep all that rebuilds the feature blocks, and not only poses and foot contacts."""
 
     def __post_init__(self) -> None:
-        for name, kind in (("termination", Termination), ("engine", EngineName)):
-            if getattr(self, name) not in get_args(kind):
-                choices = ", ".join(get_args(kind))
-                raise InputError(f"unknown {name} {getattr(self, name)!r}; choose one of {choices}")
+        if self.engine not in (engines := get_args(EngineName)):
+            raise InputError(f"unknown engine {self.engine!r}; choose one of {', '.join(engines)}")
         if self.lanes is not None and not 1 <= self.lanes <= MOST_LANES:
-            raise InputError(f"--lanes is {self.lanes}; give 1 to {MOST_LANES:,}")
+            raise InputError(f"`lanes=` is {self.lanes}; give 1 to {MOST_LANES:,}")

@@ -3,8 +3,8 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from common import SHARED
 from hypothesis import settings
-from support import SHARED
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -41,7 +41,7 @@ def twist2(shared):
 @pytest.fixture(scope="session")
 def pd_evaluator():
     """The pd baseline with a small random scorer. Reuse it: each new Evaluator compiles."""
-    from support import random_scorer
+    from common import random_scorer
 
     from mjx_eval import Evaluator, load_tracker
 
@@ -63,11 +63,11 @@ def cli(capsys):
 @pytest.fixture
 def converters_timing(monkeypatch):
     """The benchmark's converter spreads frames from first to last. All else must match it."""
-    from mjx_eval.data import decode
+    from mjx_eval.data.motions import decode
 
     resample = decode._resample
 
-    def evenly(qpos, fps, frames):
-        return resample(qpos, 50 * (len(qpos) - 1) / (frames - 1), frames)
+    def evenly(qpos, step, frames):
+        return resample(qpos, (len(qpos) - 1) / (frames - 1), frames)
 
     monkeypatch.setattr(decode, "_resample", evenly)

@@ -1,38 +1,23 @@
-import ast
+import subprocess
+import sys
 from pathlib import Path
-
-import pytest
 
 import mjx_eval
 
 ROOT = Path(__file__).parents[1]
 
 
-def imported_by(file):
-    for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            assert node.level == 0, f"{file} has a relative import"
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+def test_each_layer_imports_only_those_below_it():
+    linter = Path(sys.executable).with_name("lint-imports")
+    done = subprocess.run([linter, "--no-cache"], cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
 
 
-def parts_used_by(files):
-    """(file, the part of the package that it imports)"""
-    names = ((file.name, name.split(".")) for file in files for name in imported_by(file))
-    return {(file, name[1] if name[1:] else "") for file, name in names if name[0] == "mjx_eval"}
-
-
-@pytest.mark.parametrize("layer", ["data", "trackers", "scorer"])
-def test_lower_layers_import_only_data_and_themselves(layer):
-    used = parts_used_by((ROOT / layer).rglob("*.py"))
-    assert used
-    assert not {(file, part) for file, part in used if part not in ("data", layer)}
-
-
-def test_the_library_does_not_import_the_cli():
-    files = [f for f in (ROOT / "mjx_eval").rglob("*.py") if "cli" not in f.relative_to(ROOT).parts]
-    assert {file for file, part in parts_used_by(files) if part == "cli"} == {"__main__.py"}
+def test_the_architecture_page_names_every_folder():
+    page = (ROOT / "docs/architecture.md").read_text("utf-8")
+    tops = [ROOT / name for name in ("data", "trackers", "scorer", "mjx_eval")]
+    folders = {path.parent.name for top in tops for path in top.rglob("__init__.py")}
+    assert not {name for name in folders if f"{name}/" not in page}
 
 
 def test_every_public_name_is_a_class_or_function():

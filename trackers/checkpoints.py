@@ -8,9 +8,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from mjx_eval.data.errors import InputError
-from mjx_eval.data.extras import require
-from mjx_eval.data.files import existing
+from mjx_eval.support.errors import InputError
+from mjx_eval.support.extras import require
+from mjx_eval.support.files import existing
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ def restore_weights(path: str | Path, like: Any) -> Any:
     `path` is a checkpoint, or a CheckpointManager's folder, which means its latest step.
     """
     orbax = require("orbax.checkpoint", "train")
-    folder = _checkpoint_in(orbax, existing(path, "--weights").resolve())
+    folder = _checkpoint_in(orbax, existing(path, "`weights=`").resolve())
     saved, wanted = _by_keys(_restore(orbax, folder)), _by_keys(like)
     if not wanted:
         raise InputError("the tracker has no weights for a checkpoint to replace; give it some")

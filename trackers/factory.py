@@ -8,8 +8,8 @@ import weakref
 from pathlib import Path
 from types import ModuleType
 
-from mjx_eval.data.errors import InputError
-from mjx_eval.data.files import sha256_of
+from mjx_eval.support.errors import InputError
+from mjx_eval.support.files import sha256_of
 from mjx_eval.trackers.checkpoints import restore_weights
 from mjx_eval.trackers.tracker import Tracker
 
@@ -42,7 +42,7 @@ def load_from_factory(name: str, weights: Path | None) -> Tracker:
         signature.bind(**arguments)
     except TypeError as error:
         raise InputError(
-            f"{name} cannot be called ({error}); only `weights` is passed, from --weights"
+            f"{name} cannot be called ({error}); only `weights` is passed, from `weights=`"
         ) from error
     tracker = factory(**arguments)
     if not isinstance(tracker, Tracker):

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -10,48 +10,54 @@ import numpy as np
 from jax.extend.core import Literal
 
 from mjx_eval.data.clip import Clip
-from mjx_eval.data.g1 import NQ, NV
-from mjx_eval.data.reference import derive_clip
-from mjx_eval.trackers.tracker import OPAQUE, Observation, Tracker
+from mjx_eval.data.robots.g1_model import G1
+from mjx_eval.data.robots.reference import derive_clip
+from mjx_eval.data.robots.robot import Robot
+from mjx_eval.trackers.tracker import Observation, Tracker
 
 
-def example_observation(tracker: Tracker) -> Observation:
+def example_clip(robot: Robot, frames: int) -> Clip:
+    """The robot standing still."""
+    return derive_clip(np.tile(robot.model.qpos0.astype(np.float32), (frames, 1)), robot)
+
+
+def example_observation(tracker: Tracker, robot: Robot = G1) -> Observation:
     """What the tracker would see of a robot that stands still, as its clip does."""
     lowest, highest = tracker.reach
-    upright = np.r_[0, 0, 0.8, 1, np.zeros(NQ - 4)].astype(np.float32)
-    clip = derive_clip(np.tile(upright, (highest - lowest + 2, 1)))
+    clip = example_clip(robot, highest - lowest + 2)
     tables = {name: table[0] for name, table in tracker.tables(clip).items()}
-    nearby = Clip(*(getattr(clip, f) if f in tracker.reads else None for f in Clip._fields))
-    frame, length, start = np.array([0, len(clip.qpos), lowest], np.int32)
-    at_rest = np.zeros(NV, np.float32)
-    return Observation(upright, at_rest, frame, length, tables, nearby, start, tracker.reach)
+    nearby = Clip._make(getattr(clip, f) if f in tracker.reads else None for f in Clip._fields)
+    frame, length, start = (np.array(n, np.int32) for n in (0, len(clip.qpos), lowest))
+    state = clip.qpos[0], clip.qvel[0]
+    return Observation(*state, frame, length, tables, nearby, start, tracker.reach)
 
 
-def fingerprint(tracker: Tracker) -> str:
-    """A hash of all but the weights' values: the traced program, its constants, and the gains.
-
-    It changes with JAX's version too. OPAQUE if the tracker calls Python while it runs.
-    """
-    example = example_observation(tracker)
+def fingerprint(tracker: Tracker, robot: Robot = G1) -> str | None:
+    """A hash of all but the weights' values. None if it calls Python while it runs."""
+    example = example_observation(tracker, robot)
     with jax.enable_x64(False):
-        # Apart, or `step` could be traced for the first frame's memory alone.
         memory = jax.eval_shape(tracker.init, example)
-        traces = (
-            jax.jit(lambda *a: tracker.init(*a), keep_unused=True).trace(example),
-            jax.jit(lambda *a: tracker.step(*a), keep_unused=True).trace(
-                tracker.weights, memory, example
-            ),
-        )
-        program = "".join(traced.lower().as_text() for traced in traces)
+
+    def both(weights: Any, memory: Any, observation: Observation) -> Any:
+        # Apart, or `step` could be traced for the first frame's memory alone.
+        return tracker.init(observation), tracker.step(weights, memory, observation)
+
+    settings = tracker.timestep, tracker.control_rate, tracker.reach, tracker.sees_clip_offset
+    values = tracker.gains, example.tables, repr(settings)
+    return program_digest(both, (tracker.weights, memory, example), values)
+
+
+def program_digest(function: Callable[..., Any], arguments: tuple, values: Any) -> str | None:
+    """A hash of the traced function and of these values. It changes with JAX's version too."""
+    with jax.enable_x64(False):
+        traced = jax.jit(function, keep_unused=True).trace(*arguments)
+        program = traced.lower().as_text()
     if re.search(r"custom_call @\w*python\w*callback", program):
-        return OPAQUE
-    settings = tracker.timestep, tracker.reach, tracker.sees_clip_offset
-    digest = hashlib.sha256(f"{program} {settings}".encode())
-    for array in jax.tree.leaves((tracker.gains, example.tables)):
-        digest.update(np.asarray(array, float).tobytes())
-    for constant in _constants([traced.jaxpr for traced in traces]):
-        is_key = jax.dtypes.issubdtype(getattr(constant, "dtype", float), jax.dtypes.prng_key)
-        digest.update(np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes())
+        return None
+    digest = hashlib.sha256(program.encode())
+    for value in (*jax.tree.leaves(values), *_constants(traced.jaxpr)):
+        is_key = jax.dtypes.issubdtype(getattr(value, "dtype", float), jax.dtypes.prng_key)
+        digest.update(np.asarray(jax.random.key_data(value) if is_key else value).tobytes())
     return digest.hexdigest()
 
 

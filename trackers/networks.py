@@ -7,7 +7,7 @@ import flax.linen as nn
 import numpy as np
 from flax.errors import FlaxError
 
-from mjx_eval.data.rotations import Array
+from mjx_eval.support.arrays import Array
 
 type Layer = dict[str, np.ndarray]
 

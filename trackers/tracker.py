@@ -11,19 +11,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mjx_eval.data.clip import Clip
-from mjx_eval.data.errors import InputError
-from mjx_eval.data.g1 import JOINTS
-from mjx_eval.data.rotations import Array
+from mjx_eval.data.clip import BENCHMARK_RATE, Clip
+from mjx_eval.data.robots.robot import Robot
+from mjx_eval.support.arrays import Array
+from mjx_eval.support.errors import InputError
 
 if TYPE_CHECKING:
-    from mjx_eval.trackers.policy import Policy
-
-OPAQUE = "calls Python"  # in place of the fingerprint of a tracker that cannot be traced whole
+    from mjx_eval.trackers.policy.declaration import Policy
 
 
 class Gains(NamedTuple):
-    """The PD law: torque = clip(kp (target - q) - kd qdot, +-limit). Each is (29,)."""
+    """The PD law: torque = clip(kp (target - q) - kd qdot, +-limit). Each is (joints,)."""
 
     kp: Array
     kd: Array
@@ -31,9 +29,9 @@ class Gains(NamedTuple):
 
 
 class Action(NamedTuple):
-    target: Array  # (29,) rad
+    target: Array  # (joints,) rad
     output: Array  # the network's output in its own order; HumanScore reads the first 25 values
-    centre: Array  # (29,) the target of a zero output, about which `action_scale` stretches
+    centre: Array  # (joints,) the target of a zero output, about which `action_scale` stretches
 
 
 @jax.tree_util.register_dataclass
@@ -41,8 +39,8 @@ class Action(NamedTuple):
 class Observation:
     """What one robot's tracker sees before it acts."""
 
-    qpos: Array  # (36,)
-    qvel: Array  # (35,) linear in the world frame, angular in the pelvis frame, joints
+    qpos: Array  # (7 + joints,)
+    qvel: Array  # (6 + joints,) linear in the world frame, angular in the root's frame, joints
     frame: Array  # () the frame about to be simulated
     length: Array  # () frames in the clip
     tables: Mapping[str, Array]  # this frame's row of each of `Tracker.tables`
@@ -65,6 +63,14 @@ class Observation:
         return jax.tree.map(lambda array: jnp.take(array, rows, axis=0, mode="fill"), self.nearby)
 
 
+class TrackerSource(NamedTuple):
+    """What `load_tracker` was given, with paths made absolute."""
+
+    tracker: str
+    weights: str | None = None
+    runs_own_code: bool = False
+
+
 def _no_memory(observation: Observation) -> tuple[()]:
     return ()
 
@@ -84,7 +90,7 @@ class Tracker:
     weights: chex.ArrayTree = ()
     # The first observation of a clip -> memory
     init: Callable[[Observation], chex.ArrayTree] = _no_memory
-    timestep: float = 0.001  # s, of the physics
+    timestep: float | None = None  # s, of the physics; the protocol's unless given
     reach: tuple[int, int] = (0, 0)  # the lowest and highest frame offset that `step` reads
     reads: tuple[str, ...] = Clip._fields  # the others are None, and not sent to the device
     # Arrays with a row for each frame, made with NumPy once a clip
@@ -93,12 +99,17 @@ class Tracker:
     policy: "Policy | None" = None  # its declaration, if it was made from one
     # The benchmark's quirk: the robot starts at x = y = 0, and the clip is not moved with it.
     sees_clip_offset: bool = False
-    # Whether `files` and mjx-eval's own code are all of it. A changed copy does not inherit this.
-    is_as_loaded: bool = field(default=False, init=False)
+    control_rate: float = BENCHMARK_RATE  # how often `step` is to be called, in Hz
+    source: TrackerSource | None = field(default=None, init=False)  # a changed copy has none
 
-    def as_loaded(self) -> "Tracker":
-        object.__setattr__(self, "is_as_loaded", True)
+    def loaded_from(self, source: TrackerSource) -> "Tracker":
+        object.__setattr__(self, "source", source)
         return self
+
+    @property
+    def is_told_by_its_files(self) -> bool:
+        """Whether `files` and mjx-eval's own code are all of it."""
+        return self.source is not None and not self.source.runs_own_code
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[^./\\\0][^/\\\0]*", self.name):
@@ -106,16 +117,24 @@ class Tracker:
                 f"a tracker's name is also its folder's, and {self.name!r} cannot be;"
                 " choose one with no slash and no leading dot"
             )
-        with _refusing(f"{self.name}'s kp, kd and limit need a value for each joint"):
-            chex.assert_shape([np.asarray(gain) for gain in self.gains], (len(JOINTS),))
+
+    def check_fits(self, robot: Robot) -> None:
+        if self.policy and self.policy.robot.joints != robot.joints:
+            raise InputError(
+                f"{self.name} is for the robot {self.policy.robot.name}, not {robot.name}"
+            )
+        with _refusing(
+            f"{self.name}'s kp, kd and limit need a value for each of {robot.name}'s joints"
+        ):
+            chex.assert_shape([np.asarray(gain) for gain in self.gains], (len(robot.joints),))
 
     def checked_step(
         self, weights: chex.ArrayTree, memory: chex.ArrayTree, observation: Observation
     ) -> tuple[Action, chex.ArrayTree]:
         """`step`. The checks are made while it is traced, and cost a run nothing."""
         action, after = self.step(weights, memory, observation)
-        with _refusing(f"a tracker must return {len(JOINTS)} targets"):
-            chex.assert_shape(jnp.asarray(action.target), (len(JOINTS),))
+        with _refusing(f"a tracker must return {len(self.gains.kp)} targets"):
+            chex.assert_shape(jnp.asarray(action.target), np.shape(self.gains.kp))
         with _refusing("a tracker's `step` must return memory of the shapes that `init` made"):
             chex.assert_trees_all_equal_shapes(*jax.tree.map(jnp.asarray, (memory, after)))
         return action, after

@@ -6,19 +6,17 @@ package with a `COMMANDS` table of its own.
 """
 
 import atexit
-import contextlib
 import gc
 import importlib
-import io
 import logging
-import re
 import signal
 import sys
 from collections.abc import Sequence
 from importlib import metadata
 from typing import Any
 
-from mjx_eval.data.errors import InputError
+from mjx_eval.cli.flags import with_flags
+from mjx_eval.support.errors import InputError
 
 COMMANDS = {
     "demo": "Evaluate the built-in trackers on generated clips. Needs no files.",
@@ -60,8 +58,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (InputError, OSError) as error:
         # Only a list of problems takes more than one line.
         message = str(error) if "\n- " in str(error) else " ".join(str(error).split())
-        print(f"mjx-eval: {message}", file=sys.stderr)
+        print(f"mjx-eval: {with_flags(message)}", file=sys.stderr)
         return 2
+    except SystemExit as stop:  # tyro has printed the help, or what is wrong with the flags
+        return int(stop.code or 0)
     except KeyboardInterrupt:
         print("mjx-eval: interrupted", file=sys.stderr)
         return 130
@@ -75,7 +75,7 @@ class _Notes(logging.Handler):
     """Looks up stderr each time, since a progress bar redirects it."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        print(record.getMessage(), file=sys.stderr)
+        print(with_flags(record.getMessage()), file=sys.stderr)
 
 
 def parse(words: Sequence[str]) -> tuple[Any, Any]:
@@ -93,23 +93,9 @@ def parse(words: Sequence[str]) -> tuple[Any, Any]:
         if name not in module.COMMANDS:
             raise InputError(f"unknown command {name!r}; choose from {', '.join(module.COMMANDS)}")
         module, program = importlib.import_module(f"{module.__name__}.{name}"), f"{program} {name}"
-    return module, _parse_flags(module.Args, program, words)
-
-
-def _parse_flags(arguments: type, program: str, words: Sequence[str]) -> Any:
     import tyro
 
-    complaint = io.StringIO()
-    try:
-        with contextlib.redirect_stderr(complaint):
-            return tyro.cli(
-                arguments, prog=program, args=words, config=(tyro.conf.FlagCreatePairsOff,)
-            )
-    except SystemExit as stop:
-        if not stop.code:
-            raise
-        # tyro draws a box with a title, the cause, a rule, and then hints.
-        text = re.sub(r"\x1b\[[0-9;]*m", "", complaint.getvalue())
-        cause = re.split(r"│ ?─{3,}", text.partition("\n")[2])[0]
-        cause = " ".join(re.sub("[│╭╮╰╯─]", " ", cause).split())
-        raise InputError(f"{cause.rstrip('.')}; see `{program} --help`") from None
+    # tyro would catch what the arguments' own checks raise, so those wait until it is done.
+    body = {"__doc__": module.Args.__doc__, "__post_init__": lambda self: None}
+    unchecked, config = type("Args", (module.Args,), body), (tyro.conf.FlagCreatePairsOff,)
+    return module, module.Args(**vars(tyro.cli(unchecked, prog=program, args=words, config=config)))

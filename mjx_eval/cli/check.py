@@ -1,11 +1,12 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from mjx_eval.cli.motion_options import ClipOptions, SourceArgument
+from mjx_eval.cli.flags import with_flags
+from mjx_eval.cli.options.motions import ClipOptions, SourceArgument
 
 if TYPE_CHECKING:
-    from mjx_eval.data.coverage import Coverage
-    from mjx_eval.tables import Table
+    from mjx_eval.data.datasets.coverage import Coverage
+    from mjx_eval.support.tables import Table
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,8 +18,8 @@ class Args(ClipOptions):
 
 def main(args: Args) -> int:
     from mjx_eval.cli.console import show
-    from mjx_eval.data.coverage import coverage
-    from mjx_eval.data.motions import defects_by_clip, survey_motions
+    from mjx_eval.data.datasets.coverage import coverage
+    from mjx_eval.data.motions.find import defects_by_clip, survey_motions
 
     motions = survey_motions(args.motions, **args.clip_options())
     defects = defects_by_clip(motions)
@@ -26,7 +27,7 @@ def main(args: Args) -> int:
         for defect in found:
             print(f"{name}: {defect.kind}, frame {defect.frame}: {defect.text}")
     for name, cause in motions.skipped.items():
-        print(f"{name}: invalid: {cause}")
+        print(f"{name}: invalid: {with_flags(cause)}")
     if motions:
         show(_coverage_table(coverage(motions)))
     flawed, invalid = sum(map(bool, defects.values())), len(motions.skipped)
@@ -35,7 +36,8 @@ def main(args: Args) -> int:
 
 
 def _coverage_table(families: dict[str, "Coverage"]) -> "Table":
-    from mjx_eval.tables import Table, in_paper_order
+    from mjx_eval.data.clip import in_paper_order
+    from mjx_eval.support.tables import Table
 
     rows = []
     for family in in_paper_order(families):

@@ -5,7 +5,7 @@ from typing import Literal
 
 from tyro.conf import Positional
 
-from mjx_eval.data.errors import InputError
+from mjx_eval.support.errors import InputError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,9 +28,9 @@ def main(args: Args) -> None:
     if len(args.runs) < 2:
         raise InputError("give two runs or more: the baseline, and then those to compare with it")
 
+    from mjx_eval.analysis.comparison import compare
     from mjx_eval.cli.console import show
-    from mjx_eval.comparison import compare
-    from mjx_eval.tables import csv_text, one_line
+    from mjx_eval.support.tables import csv_text, one_line
 
     baseline, *others = args.runs
     found = [compare(baseline, run, shared=args.shared, figures=args.figures) for run in others]

@@ -1,6 +1,7 @@
 """What commands show: progress on stderr, results on stdout."""
 
 import contextlib
+import dataclasses
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -8,10 +9,17 @@ from rich import progress
 from rich.console import Console
 from rich.text import Text
 
+from mjx_eval.cli.flags import with_flags
+from mjx_eval.support.tables import Table
+
 
 def show(*things: Any) -> None:
     """Print tables and plain text."""
     for thing in things:
+        if isinstance(thing, Table):
+            thing = dataclasses.replace(thing, notes=[with_flags(note) for note in thing.notes])
+        elif isinstance(thing, str):
+            thing = with_flags(thing)
         Console(markup=False, highlight=False).print(thing, soft_wrap=isinstance(thing, str))
 
 

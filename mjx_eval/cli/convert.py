@@ -1,7 +1,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from mjx_eval.cli.motion_options import MotionOptions, SourceArgument
+from mjx_eval.cli.options.motions import MotionOptions, SourceArgument
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,7 +17,7 @@ class Args(MotionOptions):
 
 def main(args: Args) -> None:
     from mjx_eval.cli.console import progress_bar, show
-    from mjx_eval.data.convert import convert_motions
+    from mjx_eval.data.datasets.convert import convert_motions
 
     motions = args.find_motions()
     with progress_bar("convert") as progress:

@@ -2,7 +2,7 @@ import dataclasses
 from dataclasses import dataclass
 from pathlib import Path
 
-from mjx_eval.cli.evaluator_options import EvaluatorOptions
+from mjx_eval.cli.options.evaluator import EvaluatorOptions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,9 +17,9 @@ class Args(EvaluatorOptions):
 
 def main(args: Args) -> None:
     from mjx_eval.cli.console import progress_bar, show
-    from mjx_eval.data.motions import demo_list
-    from mjx_eval.evaluator import evaluate
-    from mjx_eval.report import write_report
+    from mjx_eval.data.motions.find import demo_list
+    from mjx_eval.runner.evaluator import evaluate
+    from mjx_eval.viz.report import write_report
 
     runs, motions = [], demo_list()
     keywords = dataclasses.replace(args, save_rollouts=True).evaluator_keywords()

@@ -3,8 +3,8 @@ from typing import Annotated
 
 from tyro.conf import Positional, arg
 
-from mjx_eval.data.downloads import ALIASES, CATALOGUE, find_download
-from mjx_eval.data.errors import InputError
+from mjx_eval.data.downloads.catalogue import ALIASES, CATALOGUE, find_download
+from mjx_eval.support.errors import InputError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,7 +24,7 @@ def main(args: Args) -> None:
 
 def _fetch(name: str) -> None:
     from mjx_eval.cli.console import progress_bar, show
-    from mjx_eval.data.fetch import fetch
+    from mjx_eval.data.downloads.fetch import fetch
 
     with progress_bar(name, "kB") as bar:
         path = fetch(name, lambda done, to_do: bar(1 + done // 1000, 1 + to_do // 1000))

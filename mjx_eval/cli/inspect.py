@@ -1,6 +1,6 @@
 from dataclasses import dataclass
 
-from mjx_eval.cli.tracker_options import TrackerOptions
+from mjx_eval.cli.options.tracker import TrackerOptions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -10,8 +10,8 @@ class Args(TrackerOptions):
 
 def main(args: Args) -> None:
     from mjx_eval.cli.console import show
-    from mjx_eval.inspection import describe_tracker, observation_tables
-    from mjx_eval.trackers.widths import WidthMismatch
+    from mjx_eval.trackers.inspection import describe_tracker, observation_tables
+    from mjx_eval.trackers.policy.widths import WidthMismatch
 
     try:
         tables = describe_tracker(args.load_tracker())

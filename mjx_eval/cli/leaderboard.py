@@ -2,10 +2,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from mjx_eval.cli.evaluator_options import EvaluatorOptions
-from mjx_eval.cli.motion_options import MotionOptions
-from mjx_eval.data.downloads import cached_path
-from mjx_eval.data.errors import InputError
+from mjx_eval.cli.options.evaluator import EvaluatorOptions
+from mjx_eval.cli.options.motions import MotionOptions
+from mjx_eval.data.downloads.catalogue import cached_path
+from mjx_eval.support.errors import InputError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,8 +22,8 @@ class Args(EvaluatorOptions, MotionOptions):
 
 def main(args: Args) -> None:
     from mjx_eval.cli.console import progress_bar, show
-    from mjx_eval.leaderboard import run_leaderboard
-    from mjx_eval.published import PAPER_TRACKERS
+    from mjx_eval.studies.leaderboard import run_leaderboard
+    from mjx_eval.studies.published import PAPER_TRACKERS
 
     trackers = args.trackers or [name for name in PAPER_TRACKERS if cached_path(name)]
     if not trackers:

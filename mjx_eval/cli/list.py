@@ -10,10 +10,10 @@ def main(args: Args) -> None:
     from rich.filesize import decimal
 
     from mjx_eval.cli.console import show
-    from mjx_eval.data.downloads import ALIASES, CATALOGUE, cached_path
-    from mjx_eval.data.files import cache_dir
-    from mjx_eval.data.hub import Revision
-    from mjx_eval.tables import Table
+    from mjx_eval.data.downloads.catalogue import ALIASES, CATALOGUE, cached_path
+    from mjx_eval.data.downloads.hub import Revision
+    from mjx_eval.support.files import cache_dir
+    from mjx_eval.support.tables import Table
 
     rows, notes = [], [f"{alias} means {name}." for alias, name in ALIASES.items()]
     for name, download in CATALOGUE.items():

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from tyro.conf import Positional, arg
 
-from mjx_eval.cli.motion_options import ClipOptions
+from mjx_eval.cli.options.motions import ClipOptions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,9 +30,9 @@ class Args(ClipOptions):
 def main(args: Args) -> int:
     from rich.console import Console
 
+    from mjx_eval.analysis.plausibility import score_plausibility
     from mjx_eval.cli.console import progress_bar, show
-    from mjx_eval.plausibility import score_plausibility
-    from mjx_eval.tables import Table, number
+    from mjx_eval.support.tables import Table, number
 
     with progress_bar("plausibility", "clips") as progress:
         result = score_plausibility(

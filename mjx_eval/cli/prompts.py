@@ -11,6 +11,6 @@ class Args:
 
 def main(args: Args) -> None:
     from mjx_eval.scorer.plausibility.prompts import Prompt, video_prompts
-    from mjx_eval.tables import csv_text
+    from mjx_eval.support.tables import csv_text
 
     print(csv_text(Prompt._fields, video_prompts(args.scene)).replace("\r\n", "\n"), end="")

@@ -24,7 +24,7 @@ class Args:
 
 def main(args: Args) -> None:
     from mjx_eval.cli.console import progress_bar, show
-    from mjx_eval.render import render_videos
+    from mjx_eval.viz.video import render_videos
 
     with progress_bar("rendering") as progress:
         paths = render_videos(

@@ -20,8 +20,8 @@ class Args:
 
 def main(args: Args) -> None:
     from mjx_eval.cli.console import show
-    from mjx_eval.program import cache_compiled_programs
-    from mjx_eval.report import write_report
+    from mjx_eval.support.program_cache import cache_compiled_programs
+    from mjx_eval.viz.report import write_report
 
     cache_compiled_programs()  # plausibility is jitted
     show(f"Wrote {write_report(args.runs, args.out, worst=args.worst, clips=args.clip)}")

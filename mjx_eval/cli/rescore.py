@@ -21,9 +21,9 @@ class Args:
 
 
 def main(args: Args) -> None:
+    from mjx_eval.analysis.rescoring import rescore
     from mjx_eval.cli.console import progress_bar, show
-    from mjx_eval.rescoring import rescore
-    from mjx_eval.results import with_rollouts
+    from mjx_eval.results.run import with_rollouts
 
     run = with_rollouts(args.run)
     out = args.out or Path(f"{Path(str(run.folder)).resolve()}-rescored")

@@ -3,12 +3,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from mjx_eval.cli.evaluator_options import EvaluatorOptions
-from mjx_eval.cli.harness_options import HarnessOptions
-from mjx_eval.cli.host_options import HostOptions
-from mjx_eval.cli.motion_options import MotionOptions
-from mjx_eval.cli.tracker_options import TrackerOptions
-from mjx_eval.data.errors import InputError
+from mjx_eval.cli.options.evaluator import EvaluatorOptions
+from mjx_eval.cli.options.harness import HarnessOptions
+from mjx_eval.cli.options.hosts import HostOptions
+from mjx_eval.cli.options.motions import MotionOptions
+from mjx_eval.cli.options.tracker import TrackerOptions
+from mjx_eval.support.errors import InputError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,10 +23,9 @@ class Args(HarnessOptions, HostOptions, EvaluatorOptions, MotionOptions, Tracker
 
 def main(args: Args) -> None:
     from mjx_eval.cli.console import progress_bar, show
-    from mjx_eval.data.files import write_text
-    from mjx_eval.program import cache_compiled_programs
-    from mjx_eval.provenance import describe_command
-    from mjx_eval.repeats import repeat
+    from mjx_eval.studies.repeats import repeat
+    from mjx_eval.support.files import write_text
+    from mjx_eval.support.program_cache import cache_compiled_programs
 
     args = dataclasses.replace(args, **args.as_settings(args.engine))
     _refuse_to_replace(args.output_json)
@@ -34,9 +33,6 @@ def main(args: Args) -> None:
     cache_compiled_programs()
     tracker, motions = args.load_tracker(), args.find_motions()
     evaluator = args.evaluator(tracker)
-    evaluator.command = describe_command(
-        tracker=args.tracker, weights=args.weights, scorer=args.scorer
-    )
     out = args.out or _default_out(args.output_json, tracker.name)
     with progress_bar(tracker.name) as progress:
         if args.repeats:
@@ -60,7 +56,7 @@ def main(args: Args) -> None:
 
 def _refuse_to_replace(output_json: Path | None) -> None:
     """Earlier results are replaced, as the reference harness does, and nothing else is."""
-    from mjx_eval.results import Results
+    from mjx_eval.results.run import Results
 
     if output_json and output_json.exists():
         try:

@@ -2,7 +2,7 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from mjx_eval.cli.motion_options import MotionOptions, SourceArgument
+from mjx_eval.cli.options.motions import MotionOptions, SourceArgument
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,8 +20,9 @@ class Args(MotionOptions):
 
 def main(args: Args) -> None:
     from mjx_eval.cli.console import show
-    from mjx_eval.data.split import split_motions
-    from mjx_eval.tables import Table, in_paper_order
+    from mjx_eval.data.clip import in_paper_order
+    from mjx_eval.data.datasets.split import split_motions
+    from mjx_eval.support.tables import Table
 
     motions = args.find_motions()
     sides = split_motions(motions, args.out, test_fraction=args.test_fraction, seed=args.seed)

@@ -4,11 +4,11 @@ from typing import Annotated
 
 from tyro.conf import UseAppendAction, arg
 
-from mjx_eval.cli.evaluator_options import EvaluatorOptions
-from mjx_eval.cli.host_options import HostOptions
-from mjx_eval.cli.motion_options import MotionOptions
-from mjx_eval.cli.tracker_options import TrackerOptions
-from mjx_eval.data.errors import InputError
+from mjx_eval.cli.options.evaluator import EvaluatorOptions
+from mjx_eval.cli.options.hosts import HostOptions
+from mjx_eval.cli.options.motions import MotionOptions
+from mjx_eval.cli.options.tracker import TrackerOptions
+from mjx_eval.support.errors import InputError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,8 +33,8 @@ class Args(HostOptions, EvaluatorOptions, MotionOptions, TrackerOptions):
 
 def main(args: Args) -> None:
     from mjx_eval.cli.console import progress_bar, show
-    from mjx_eval.sweep_plan import parse_axis, read_axes
-    from mjx_eval.sweeps import sweep
+    from mjx_eval.studies.sweep_plan import parse_axis, read_axes
+    from mjx_eval.studies.sweeps import sweep
 
     given = dict(map(parse_axis, args.axes))
     if len(given) < len(args.axes):

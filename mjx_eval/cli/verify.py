@@ -3,8 +3,8 @@ from pathlib import Path
 
 from tyro.conf import Positional
 
-from mjx_eval.cli.motion_options import ClipOptions
-from mjx_eval.cli.tracker_options import TrackerOptions
+from mjx_eval.cli.options.motions import ClipOptions
+from mjx_eval.cli.options.tracker import TrackerOptions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,8 +29,8 @@ class Args(ClipOptions, TrackerOptions):
 
 def main(args: Args) -> int:
     from mjx_eval.cli.console import progress_bar, show
-    from mjx_eval.results import with_rollouts
-    from mjx_eval.verification import verify
+    from mjx_eval.results.run import with_rollouts
+    from mjx_eval.studies.verification import verify
 
     run = with_rollouts(args.run)
     with progress_bar("verify") as progress:

@@ -8,17 +8,18 @@ import jax
 import numpy as np
 
 from mjx_eval.data.clip import Reading
-from mjx_eval.data.errors import InputError
-from mjx_eval.data.g1 import symmetric_pose
-from mjx_eval.engines.interface import Advanced, Drive, Dynamics, Engine, at_rest
+from mjx_eval.data.robots.kinematics import lowest_point
+from mjx_eval.engines.interface import Advanced, Drive, Dynamics, Engine, new_state
 from mjx_eval.engines.native import NativeEngine
 from mjx_eval.engines.scene import Scene
 from mjx_eval.settings import EngineName
-from mjx_eval.trackers import pd
+from mjx_eval.support.arrays import Array
+from mjx_eval.support.errors import InputError
 
 log = logging.getLogger(__name__)
 
 _CHECK_FRAMES = 3
+_CHECK_FREQUENCY = 60  # rad/s, of the joints' springs
 _CHECK_TOLERANCES = {
     "qpos": 1e-3,
     "kpt_pose": 1e-3,
@@ -33,7 +34,7 @@ def make_engine(name: str, scene: Scene) -> Engine:
         return NativeEngine(scene)
     if name == "warp" and not importlib.util.find_spec("warp"):
         raise InputError("the warp engine needs Warp; install mjx-eval with the `warp` extra")
-    from mjx_eval.engines import mjx  # slow to import, and a CPU run does not need it
+    from mjx_eval.engines import mjx
 
     return mjx.WarpEngine(scene) if name == "warp" else mjx.JaxEngine(scene)
 
@@ -54,7 +55,7 @@ def choose_engine(wanted: EngineName, scene: Scene) -> tuple[Engine, str]:
             log.warning(refused[-1])
         else:
             return engine, "; ".join([reason, "it agrees with C MuJoCo", *refused])
-    raise InputError(f"{refused[0]}; use --engine auto or --engine native")
+    raise InputError(f"{refused[0]}; use `engine='auto'` or `engine='native'`")
 
 
 def _candidates(device: jax.Device) -> dict[str, str]:
@@ -73,8 +74,8 @@ def check_against_c(engine: Engine, scene: Scene) -> dict[str, float]:
     """The errors after a few frames of standing and of falling. Raises if one is too large."""
     reference = NativeEngine(scene)
     found, wanted = (
-        _probe(engine, jax.jit(engine.advance)),
-        _probe(reference, reference.advance_now),
+        _probe(scene, engine, jax.jit(engine.advance)),
+        _probe(scene, reference, reference.advance_now),
     )
     errors = {}
     for field, tolerance in _CHECK_TOLERANCES.items():
@@ -85,14 +86,15 @@ def check_against_c(engine: Engine, scene: Scene) -> dict[str, float]:
     return errors
 
 
-def _probe(engine: Engine, advance: Callable[..., Advanced]) -> Reading:
-    joints = symmetric_pose([-0.1, 0, 0, 0.3, -0.2, 0], [0] * 3, [0.2, 0.3, 0, 1.2, 0, 0, 0])
-    qpos = np.array([[0, 0, height, 1, 0, 0, 0, *joints] for height in (0.784, 1.0)])
-    targets = np.stack([joints, joints + 0.2 * np.cos(np.arange(len(joints)))])
-    kp, kd, limit = (np.tile(gain, (2, 1)) for gain in pd.GAINS)
+def _probe(scene: Scene, engine: Engine, advance: Callable[..., Advanced]) -> Reading:
+    robot, qpos = scene.robot, np.tile(scene.robot.model.qpos0, (2, 1))
+    qpos[:, 2] += np.array([-0.001, 0.2]) - lowest_point(robot, qpos)
+    targets = qpos[:, 7:] + np.outer([0, 0.2], np.cos(np.arange(len(robot.joints))))
+    inertia = np.tile(1 / robot.model.dof_invweight0[6:], (2, 1))
+    kp, kd, limit = inertia * _CHECK_FREQUENCY**2, inertia * _CHECK_FREQUENCY, 0 * inertia + 50
     dynamics = Dynamics(kp, kd, limit, np.ones(2), np.zeros(2))
     drive = Drive(np.ones(2, bool), targets, np.zeros((2, 3)))
-    state = engine.pack(at_rest(qpos))
+    state: Array = engine.pack(new_state(qpos, np.zeros((2, robot.nv))))
     with jax.default_matmul_precision("highest"):
         for _ in range(_CHECK_FRAMES):
             state, reading, _, _ = advance(state, dynamics, drive)

@@ -1,26 +1,22 @@
 """What the rollout needs from physics. Every array has lanes first."""
 
 from contextlib import AbstractContextManager
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, cast
 
 import chex
 import numpy as np
 
 from mjx_eval.data.clip import Reading
-from mjx_eval.data.g1 import JOINTS, NQ, NV
-from mjx_eval.data.rotations import Array
-
-# All that passes from one frame to the next, so a new state leaves nothing of the old clip.
-STATE_WIDTH = NQ + 2 * NV
-QPOS, QVEL, WARMSTART = slice(0, NQ), slice(NQ, NQ + NV), slice(NQ + NV, STATE_WIDTH)
+from mjx_eval.engines.lanes import LanePolicy
+from mjx_eval.support.arrays import Array
 
 
 class Dynamics(NamedTuple):
     """The physical parameters that may differ between lanes."""
 
-    kp: Array  # (29,)
-    kd: Array  # (29,)
-    limit: Array  # (29,)
+    kp: Array  # (joints,)
+    kd: Array  # (joints,)
+    limit: Array  # (joints,)
     friction: Array  # () multiplies the floor's
     payload: Array  # () kg
 
@@ -29,7 +25,7 @@ class Drive(NamedTuple):
     """A frame's input."""
 
     live: Array  # () bool; what other lanes return means nothing
-    target: Array  # (29,) rad, finite
+    target: Array  # (joints,) rad, finite
     kick: Array  # (3,) m/s, added to the root's velocity first
 
 
@@ -43,14 +39,20 @@ class Advanced(NamedTuple):
 class Engine(Protocol):
     name: str
     platform: str  # of its devices: cpu, gpu or tpu
-    skips_idle_lanes: bool  # else they cost as much as live ones, and the batch is narrowed
+
+    @property
+    def packages(self) -> tuple[str, ...]:
+        """Those whose versions its results depend on, beyond every run's."""
+
+    @property
+    def lanes(self) -> LanePolicy: ...
 
     @property
     def devices(self) -> list[chex.Device]:
         """This process's devices that the engine runs on."""
 
     def pack(self, state: np.ndarray) -> np.ndarray:
-        """float64 rows of STATE_WIDTH in the form that `advance` takes."""
+        """float64 rows of `new_state` in the form that `advance` takes."""
 
     def advance(self, state: Array, dynamics: Dynamics, drive: Drive) -> Advanced:
         """Simulate one frame, inside a jitted program."""
@@ -62,16 +64,22 @@ class Engine(Protocol):
         """The same engine with room for more contacts."""
 
 
-def at_rest(qpos: np.ndarray) -> np.ndarray:
-    return np.pad(np.asarray(qpos, float), ((0, 0), (0, STATE_WIDTH - NQ)))
+def new_state(qpos: np.ndarray, qvel: np.ndarray) -> np.ndarray:
+    """All that passes from one frame to the next, so it leaves nothing of the lane's last clip."""
+    return np.concatenate([qpos, qvel, np.zeros_like(qvel)], axis=-1, dtype=float)
+
+
+def parts_of[A: Array](state: A) -> tuple[A, A, A]:
+    """qpos, qvel and the solver's warm start. With a free root, qpos is the longer by one."""
+    nv = state.shape[-1] // 3
+    return cast(tuple[A, A, A], (state[..., : nv + 1], state[..., nv + 1 : -nv], state[..., -nv:]))
 
 
 def checked_advance(engine: Engine, state: Array, dynamics: Dynamics, drive: Drive) -> Advanced:
     """`engine.advance`. A wrong shape on either side would otherwise broadcast in silence."""
     lanes = len(state)
-    chex.assert_shape(
-        [dynamics.kp, dynamics.kd, dynamics.limit, drive.target], (lanes, len(JOINTS))
-    )
+    chex.assert_shape(drive.target, (lanes, None))
+    chex.assert_equal_shape([dynamics.kp, dynamics.kd, dynamics.limit, drive.target])
     chex.assert_shape([dynamics.friction, dynamics.payload, drive.live], (lanes,))
     chex.assert_shape(drive.kick, (lanes, 3))
     advanced = engine.advance(state, dynamics, drive)

@@ -13,11 +13,11 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from mjx_eval.data.errors import InputError
-from mjx_eval.data.g1 import NQ
-from mjx_eval.data.rotations import Array
-from mjx_eval.engines.interface import QPOS, QVEL, WARMSTART, Advanced, Drive, Dynamics, at_rest
+from mjx_eval.engines.interface import Advanced, Drive, Dynamics, new_state, parts_of
+from mjx_eval.engines.lanes import WideLanes
 from mjx_eval.engines.scene import Scene
+from mjx_eval.support.arrays import Array
+from mjx_eval.support.errors import InputError
 
 with contextlib.redirect_stdout(io.StringIO()):  # it prints when Warp is not installed
     from mujoco import mjx
@@ -30,7 +30,7 @@ _JACOBIAN = mujoco.mjtJacobian
 
 class _MjxEngine:
     name: str
-    skips_idle_lanes = False
+    packages: tuple[str, ...] = ()
 
     def __init__(
         self, scene: Scene, room: int = 1, devices: Sequence[jax.Device] = (), platform: str = ""
@@ -38,6 +38,7 @@ class _MjxEngine:
         """`devices` and `platform` are for building a program for hardware that is not here."""
         self._scene, self._room = scene, room
         self.devices = list(devices or jax.local_devices())
+        self.lanes = WideLanes(self.devices)
         self.platform = platform or self.devices[0].platform
         # MJX commits what it makes to one device, and every device needs it. So it is kept on
         # the host, and becomes a constant of the program.
@@ -46,10 +47,10 @@ class _MjxEngine:
             self._models = jax.device_get((self._put(scene.stepping), self._put(scene.sensing)))
         except NotImplementedError as error:
             raise InputError(
-                f"the {self.name} engine cannot run this scene ({error}); use --engine native"
+                f"the {self.name} engine cannot run this scene ({error}); use `engine='native'`"
             ) from error
-        in_the_air = scene.stepping.qpos0 + 10 * (np.arange(NQ) == 2)
-        self._idle = self.pack(at_rest(in_the_air[None]))
+        in_the_air = scene.stepping.qpos0 + 10 * (np.arange(scene.robot.nq) == 2)
+        self._idle = self.pack(new_state(in_the_air, np.zeros(scene.robot.nv)))
 
     def _put(self, model: mujoco.MjModel) -> Any:
         raise NotImplementedError
@@ -92,12 +93,9 @@ class _MjxEngine:
             sound = (abs(jnp.concatenate([data.qvel, data.qacc])) < mujoco.mjMAXVAL).all()
             return (data, diverged | ~sound, overflowed | self._overflowed(data)), None
 
-        data = blank.replace(
-            qpos=state[QPOS],
-            qvel=state[QVEL].at[:3].add(drive.kick),
-            qacc_warmstart=state[WARMSTART],
-            ctrl=drive.target,
-        )
+        qpos, qvel, warmstart = parts_of(jnp.asarray(state))
+        qvel = qvel.at[:3].add(drive.kick)
+        data = blank.replace(qpos=qpos, qvel=qvel, qacc_warmstart=warmstart, ctrl=drive.target)
         start = data, jnp.array(False), jnp.array(False)
         (data, diverged, overflowed), _ = jax.lax.scan(step, start, length=self._scene.steps)
         torque = data.actuator_force
@@ -136,6 +134,7 @@ class JaxEngine(_MjxEngine):
 
 class WarpEngine(_MjxEngine):
     name = "warp"
+    packages: tuple[str, ...] = ("warp-lang",)
     _CONTACTS_PER_LANE = 32  # pooled over all lanes
     _CONSTRAINTS_PER_LANE = 192
 

@@ -13,13 +13,13 @@ import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
 from mujoco.batch import Batch, SimulationError
 
-from mjx_eval.data.errors import InputError
-from mjx_eval.data.g1 import JOINTS, KEYPOINTS, NQ, NV
-from mjx_eval.data.rotations import Array
-from mjx_eval.data.threads import cores
-from mjx_eval.engines.interface import QPOS, QVEL, WARMSTART, Advanced, Drive, Dynamics
+from mjx_eval.engines.interface import Advanced, Drive, Dynamics, parts_of
+from mjx_eval.engines.lanes import CoreLanes
 from mjx_eval.engines.mujoco_globals import silent_and_untimed
 from mjx_eval.engines.scene import Scene
+from mjx_eval.support.arrays import Array
+from mjx_eval.support.errors import InputError
+from mjx_eval.support.threads import cores
 
 _WARNING = mujoco.mjtWarning
 _BLOW_UPS = [
@@ -33,7 +33,7 @@ _OUT_OF_ROOM = [int(_WARNING.mjWARN_CONTACTFULL), int(_WARNING.mjWARN_CNSTRFULL)
 class NativeEngine:
     name = "native"
     platform = "cpu"
-    skips_idle_lanes = True
+    packages: tuple[str, ...] = ()
 
     def __init__(self, scene: Scene) -> None:
         self._scene = scene
@@ -49,6 +49,10 @@ class NativeEngine:
         except RuntimeError as error:
             raise InputError("the native engine needs the CPU; add cpu to JAX_PLATFORMS") from error
 
+    @property
+    def lanes(self) -> CoreLanes:
+        return CoreLanes(self.devices)
+
     def roomier(self) -> "NativeEngine":
         # MuJoCo's default holds thousands of contacts, so only a scene's own limit gets here.
         raise InputError("the scene has too little room for contacts; raise its <size memory>")
@@ -61,14 +65,9 @@ class NativeEngine:
         def per_lane(*shape: int, dtype: type = np.float32) -> jax.ShapeDtypeStruct:
             return jax.ShapeDtypeStruct((len(state), *shape), dtype)
 
-        sensors = per_lane(self._scene.sensing.nsensordata)
-        raw = (
-            per_lane(NQ),
-            per_lane(NV),
-            per_lane(len(JOINTS)),
-            sensors,
-            per_lane(len(KEYPOINTS), 6),
-        )
+        model, keypoints = self._scene.sensing, len(self._scene.keypoint_bodies)
+        sizes = model.nq, model.nv, model.nu, model.nsensordata
+        raw = *map(per_lane, sizes), per_lane(keypoints, 6)
         flag = per_lane(dtype=np.bool_)
         result = per_lane(state.shape[1], dtype=np.uint32), raw, flag, flag
         state, raw, *flags = buffer_callback(self._fill, result)(state, dynamics, drive)
@@ -144,7 +143,7 @@ class _Simulator:
 
     def frame(self, state: np.ndarray, drive: Drive) -> tuple:
         stepping, sensing, state = self._stepping, self._sensing, state.copy()
-        state[:, NQ : NQ + 3] += drive.kick
+        parts_of(state)[1][:, :3] += drive.kick
         self._load(stepping, state, drive.target)
         # A lane that raises keeps its state and is flagged in `status`.
         with contextlib.suppress(SimulationError):
@@ -159,14 +158,14 @@ class _Simulator:
         sensed = sensing.sensordata.copy(), sensing.cvel[:, self._scene.keypoint_bodies]
         return (
             state,
-            (state[:, QPOS], state[:, QVEL], torque, *sensed),
+            (*parts_of(state)[:2], torque, *sensed),
             # MuJoCo resets a state that blew up, and leaves only a warning behind.
             warned[:, _BLOW_UPS].any(axis=1) | raised,
             warned[:, _OUT_OF_ROOM].any(axis=1),
         )
 
-    def _load(self, batch: Batch, state: np.ndarray, ctrl: np.ndarray) -> None:
-        values = state[:, QPOS], state[:, QVEL], state[:, WARMSTART], ctrl
+    def _load(self, batch: Batch, state: np.ndarray, ctrl: Array) -> None:
+        values = *parts_of(state), ctrl
         for view, value in zip(self._inputs[batch], values, strict=True):
             view[:] = value
         batch.warning[:] = 0

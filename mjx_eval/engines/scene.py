@@ -1,4 +1,4 @@
-"""A G1 scene made ready for every engine: PD actuators, sensors, and per-lane parameters."""
+"""A robot's scene made ready for every engine: PD actuators, sensors, and per-lane parameters."""
 
 import copy
 import hashlib
@@ -11,12 +11,11 @@ import numpy as np
 
 from mjx_eval.data import rotations
 from mjx_eval.data.clip import Reading
-from mjx_eval.data.errors import InputError
-from mjx_eval.data.files import existing
-from mjx_eval.data.g1 import FRAME_SECONDS, JOINTS, KEYPOINTS, NQ, SIDES, body_name
-from mjx_eval.data.robot import g1_spec
-from mjx_eval.data.rotations import Array
+from mjx_eval.data.robots.robot import Robot, geoms_on_floor, torque_limits
 from mjx_eval.engines.interface import Dynamics
+from mjx_eval.support.arrays import Array, absolute
+from mjx_eval.support.errors import InputError
+from mjx_eval.support.files import existing
 
 _SENSOR, _OBJECT, _FLAG = mujoco.mjtSensor, mujoco.mjtObj, mujoco.mjtDisableBit
 _FOUND_FORCE_TANGENT = 1 << 0 | 1 << 1 | 1 << 6
@@ -34,28 +33,36 @@ class Scene:
     plain motors, for one forward pass at the end of the frame under the last step's torque.
     """
 
-    def __init__(self, file: Path | None, timestep: float) -> None:
+    def __init__(self, robot: Robot, file: Path | None, timestep: float, rate: float) -> None:
+        """`file` is a scene of the user's for this robot. A frame lasts 1 / `rate` s."""
+        self.robot, self._frame_seconds = robot, 1 / rate
         if not timestep >= SHORTEST_STEP:
             raise InputError(
                 f"a physics step of {timestep} s is too short; give {SHORTEST_STEP} or more"
             )
-        self.steps = round(FRAME_SECONDS / timestep)
-        if not math.isclose(self.steps * timestep, FRAME_SECONDS, rel_tol=1e-6):
-            raise InputError(f"a physics step of {timestep} s does not divide a 0.02 s frame")
+        self.steps = round(self._frame_seconds / timestep)
+        if not math.isclose(self.steps * timestep, 1 / rate, rel_tol=1e-6):
+            raise InputError(
+                f"a physics step of {timestep} s does not divide a {1 / rate:g} s frame"
+            )
         self._sensor_groups: dict[str, list[str]] = {}
         try:
-            spec = mujoco.MjSpec.from_file(str(existing(file, "--scene"))) if file else g1_spec()
+            spec = (
+                mujoco.MjSpec.from_file(str(existing(file, "`scene=`"))) if file else robot.build()
+            )
             self.sensing = self._prepare(spec)
         except InputError:
             raise
         except ValueError as error:
-            raise InputError(f"{file} is not a usable G1 scene: {error}") from error
+            raise InputError(
+                f"{file or robot.name} is not a usable scene of {robot.name}: {error}"
+            ) from error
         self.stepping = copy.copy(self.sensing)
         self.stepping.opt.disableflags |= int(_FLAG.mjDSBL_SENSOR)
         self.stepping.actuator_biastype[:] = mujoco.mjtBias.mjBIAS_AFFINE
         self.stepping.actuator_forcelimited[:] = True
         self.stepping.actuator_forcerange[:] = (-1, 1)
-        self.keypoint_bodies = np.array([self.sensing.body(body_name(k)).id for k in KEYPOINTS])
+        self.keypoint_bodies = np.array([self.sensing.body(b).id for b in robot.keypoints.values()])
 
         binary = np.zeros(mujoco.mj_sizeModel(self.sensing), np.uint8)
         mujoco.mj_saveModel(self.sensing, buffer=binary)
@@ -63,18 +70,18 @@ class Scene:
 
     def _prepare(self, spec: mujoco.MjSpec) -> mujoco.MjModel:
         original = spec.compile()
-        _check_is_g1(original)
+        _check_holds(original, self.robot)
         self._motor_limit = _motor_limit(original)
         for element in (*spec.sensors, *spec.keys, *spec.actuators):
             spec.delete(element)
-        for joint in JOINTS:
-            spec.add_actuator(target=f"{joint}_joint", trntype=mujoco.mjtTrn.mjTRN_JOINT)
+        for joint in _hinge_names(original):
+            spec.add_actuator(target=joint, trntype=mujoco.mjtTrn.mjTRN_JOINT)
         self._add_sensors(spec, original)
         if spec.numeric("max_contact_points"):
             spec.delete(spec.numeric("max_contact_points"))
         spec.add_numeric(name="max_contact_points", data=[JAX_CONTACT_SLOTS], size=1)
         spec.compiler.discardvisual = True
-        spec.option.timestep = FRAME_SECONDS / self.steps
+        spec.option.timestep = self._frame_seconds / self.steps
         # An implicit integrator would make kd implicit too, where the harness's is explicit.
         # Euler can still treat the scene's own joint damping implicitly.
         if (
@@ -91,15 +98,17 @@ class Scene:
             names.append(f"{group}_{len(names)}")
             spec.add_sensor(name=names[-1], type=kind, objtype=objtype, objname=objname, **more)
 
-        add("pelvis_vel", _SENSOR.mjSENS_VELOCIMETER, _OBJECT.mjOBJ_SITE, "imu_in_pelvis")
-        for link in KEYPOINTS:
-            add("kpt_pos", _SENSOR.mjSENS_FRAMEPOS, _OBJECT.mjOBJ_XBODY, body_name(link))
-            add("kpt_quat", _SENSOR.mjSENS_FRAMEQUAT, _OBJECT.mjOBJ_XBODY, body_name(link))
-        for side in SIDES:
-            add("foot_pos", _SENSOR.mjSENS_FRAMEPOS, _OBJECT.mjOBJ_SITE, f"{side}_foot")
-            add("foot_vel", _SENSOR.mjSENS_FRAMELINVEL, _OBJECT.mjOBJ_SITE, f"{side}_foot")
-        soles = [(side, geom) for side in SIDES for geom in _sole_geoms(original, side)]
-        self._sole_of_foot = np.array([[side == foot for side, _ in soles] for foot in SIDES])
+        robot = self.robot
+        add("pelvis_vel", _SENSOR.mjSENS_VELOCIMETER, _OBJECT.mjOBJ_SITE, robot.imu)
+        for body in robot.keypoints.values():
+            add("kpt_pos", _SENSOR.mjSENS_FRAMEPOS, _OBJECT.mjOBJ_XBODY, body)
+            add("kpt_quat", _SENSOR.mjSENS_FRAMEQUAT, _OBJECT.mjOBJ_XBODY, body)
+        for site in robot.soles:
+            add("foot_pos", _SENSOR.mjSENS_FRAMEPOS, _OBJECT.mjOBJ_SITE, site)
+            add("foot_vel", _SENSOR.mjSENS_FRAMELINVEL, _OBJECT.mjOBJ_SITE, site)
+        feet = [robot.keypoints[foot] for foot in robot.feet]
+        soles = [(foot, geom) for foot in feet for geom in _sole_geoms(original, foot)]
+        self._sole_of_foot = np.array([[own == foot for own, _ in soles] for foot in feet])
         kinds = original.geom_type[[geom for _, geom in soles]]
         self._sole_is_capsule = kinds == int(mujoco.mjtGeom.mjGEOM_CAPSULE)
         slots = 2 if self._sole_is_capsule.all() else 4
@@ -114,7 +123,7 @@ class Scene:
     def lane_fields(self, dynamics: Dynamics) -> tuple[dict[str, Array], dict[str, Array]]:
         """Each lane's model fields: those of both models, and those of `stepping` alone."""
         model, xp = self.sensing, dynamics.kp.__array_namespace__()
-        floor, torso = model.geom("floor").id, model.body(body_name("torso")).id
+        floor, torso = model.geom("floor").id, model.body(self.robot.keypoints[self.robot.trunk]).id
         on_floor = (model.pair_geom1 == floor) | (model.pair_geom2 == floor)
         carries_torso, body = np.arange(model.nbody) == 0, torso
         while body:
@@ -144,27 +153,21 @@ class Scene:
             members = [self.sensing.sensor(sensor) for sensor in self._sensor_groups[name]]
             return sensors[np.array([s.adr[0] + np.arange(s.dim[0]) for s in members])]
 
-        kpt_pose, kpt_cvel = rotations.keypoints_in_heading_frame(
-            qpos, group("kpt_pos"), group("kpt_quat"), cvel
-        )
         contacts = group("sole_contact").reshape(len(self._sole_is_capsule), -1, 7)
         force = _along_capsules(contacts, group("sole_axis"), self._sole_is_capsule).sum(axis=1)
-        joint_limit = np.where(
-            self.sensing.jnt_actfrclimited, self.sensing.jnt_actfrcrange[:, 1], np.inf
-        )
-        limit = jnp.minimum(limit, np.minimum(self._motor_limit, joint_limit[1:]))
+        limit = jnp.minimum(limit, np.minimum(self._motor_limit, torque_limits(self.sensing)))
         return Reading(
             qpos=qpos,
             qvel=qvel,
             torque=torque,
-            kpt_pose=kpt_pose,
-            kpt_cvel=kpt_cvel,
+            kpt_pose=rotations.in_heading_frame(qpos, group("kpt_pos"), group("kpt_quat")),
+            kpt_cvel=rotations.cvel_in_heading_frame(qpos, cvel),
             pelvis_vel=group("pelvis_vel")[0],
             foot_pos=group("foot_pos"),
             foot_vel=group("foot_vel"),
             foot_contact=(self._sole_of_foot & (contacts[:, 0, 0] > 0)).any(axis=1),
             foot_force=jnp.where(self._sole_of_foot[..., None], force, 0).sum(axis=1),
-            saturated=abs(torque) >= limit * (1 - 1e-6),
+            saturated=absolute(torque) >= limit * (1 - 1e-6),
         )
 
 
@@ -181,14 +184,17 @@ def _along_capsules(contacts: Array, axis: Array, is_capsule: np.ndarray) -> Arr
     return jnp.stack([normal, friction.real, friction.imag], axis=-1)
 
 
-def _check_is_g1(model: mujoco.MjModel) -> None:
-    joints = [model.joint(i).name for i in range(1, model.njnt)]
-    if model.nq != NQ or joints != [f"{joint}_joint" for joint in JOINTS]:
+def _hinge_names(model: mujoco.MjModel) -> list[str]:
+    return [model.joint(i).name for i in range(1, model.njnt)]
+
+
+def _check_holds(model: mujoco.MjModel, robot: Robot) -> None:
+    if model.nq != robot.nq or _hinge_names(model) != _hinge_names(robot.model):
         raise ValueError(
-            "it must have a free joint, the 29 joints in Unitree's order, and no others"
+            f"it must have a free joint, its {len(robot.joints)} joints in order, and no others"
         )
-    needed = [(_OBJECT.mjOBJ_BODY, body_name(link)) for link in KEYPOINTS]
-    needed += [(_OBJECT.mjOBJ_SITE, site) for site in ("imu_in_pelvis", "left_foot", "right_foot")]
+    needed = [(_OBJECT.mjOBJ_BODY, body) for body in robot.keypoints.values()]
+    needed += [(_OBJECT.mjOBJ_SITE, site) for site in (robot.imu, *robot.soles)]
     for kind, name in [*needed, (_OBJECT.mjOBJ_GEOM, "floor")]:
         if mujoco.mj_name2id(model, kind, name) < 0:
             raise ValueError(f"add a {mujoco.mju_type2Str(kind)} named {name!r}")
@@ -197,8 +203,8 @@ def _check_is_g1(model: mujoco.MjModel) -> None:
 
 
 def _motor_limit(model: mujoco.MjModel) -> np.ndarray:
-    """(29,) the torque past which the scene's own motors would clip the harness's command."""
-    limit = np.full(len(JOINTS), 1e6)
+    """(joints,) the torque past which the scene's own motors would clip the harness's command."""
+    limit = np.full(model.njnt - 1, 1e6)
     for i in range(model.nu):
         joint = model.actuator_trnid[i, 0] - 1
         if model.actuator_ctrllimited[i] and not model.actuator_biastype[i]:
@@ -208,17 +214,9 @@ def _motor_limit(model: mujoco.MjModel) -> np.ndarray:
     return limit
 
 
-def _sole_geoms(model: mujoco.MjModel, side: str) -> list[int]:
-    """The geoms of this foot that can touch the floor."""
-    floor = model.geom("floor").id
-    paired = np.union1d(
-        model.pair_geom1[model.pair_geom2 == floor], model.pair_geom2[model.pair_geom1 == floor]
-    )
-    matched = (model.geom_contype & model.geom_conaffinity[floor]) | (
-        model.geom_conaffinity & model.geom_contype[floor]
-    )
-    on_foot = np.flatnonzero(model.geom_bodyid == model.body(body_name(f"{side}_ankle_roll")).id)
-    soles = [int(geom) for geom in on_foot if geom in paired or matched[geom]]
-    if not soles:
-        raise ValueError(f"no geom of the {side} foot can touch the floor; add a contact pair")
+def _sole_geoms(model: mujoco.MjModel, foot: str) -> list[int]:
+    """The geoms of this body that can touch the floor."""
+    geoms = geoms_on_floor(model)
+    if not (soles := geoms[model.geom_bodyid[geoms] == model.body(foot).id].tolist()):
+        raise ValueError(f"no geom of {foot} can touch the floor; add a contact pair")
     return soles

@@ -7,7 +7,7 @@ from typing import Any
 
 import warp
 
-from mjx_eval.data.errors import InputError
+from mjx_eval.support.errors import InputError
 
 log = logging.getLogger(__name__)
 

@@ -1,9 +1,5 @@
-"""The per-clip metrics. To add some, write them in a module here and list them in METRICS."""
+"""Per-clip metrics. A protocol lists those that it reports, and an Evaluator takes more."""
 
-from mjx_eval.metrics import benchmark, diagnostics
-from mjx_eval.metrics.benchmark import JOINT_ERROR, contacts
-from mjx_eval.metrics.metric import Frame, History, Metric
+from mjx_eval.metrics.metric import SCORE, Frame, History, Metric, MetricSpec
 
-__all__ = ["JOINT_ERROR", "METRICS", "Frame", "History", "Metric", "contacts"]
-
-METRICS = (*benchmark.METRICS, *diagnostics.METRICS)
+__all__ = ["SCORE", "Frame", "History", "Metric", "MetricSpec"]

@@ -9,17 +9,18 @@ from typing import Any
 import jax
 import numpy as np
 
-from mjx_eval.data.errors import InputError
+from mjx_eval.data.clip import in_paper_order
 from mjx_eval.preferences.measures import ANALYTIC, MEASURED, measure
-from mjx_eval.scorer.alignment import DRAWS, AlignRate, align_rates
-from mjx_eval.scorer.checkpoint import load_scorer
+from mjx_eval.scorer.humanscore.checkpoint import load_scorer
+from mjx_eval.scorer.humanscore.model import Scorer
 from mjx_eval.scorer.labels import notes_on
-from mjx_eval.scorer.learner import PairModel
-from mjx_eval.scorer.model import Scorer
-from mjx_eval.scorer.pair_set import PairSet, describe_labels
-from mjx_eval.scorer.shards import FEWEST_FRAMES, STRICT, Pair
-from mjx_eval.scorer.stream import Batch
-from mjx_eval.tables import Table, in_paper_order, number
+from mjx_eval.scorer.pairs.alignment import DRAWS, AlignRate, align_rates
+from mjx_eval.scorer.pairs.pair_set import PairSet, describe_labels
+from mjx_eval.scorer.pairs.shards import FEWEST_FRAMES, STRICT, Pair
+from mjx_eval.scorer.training.learner import PairModel
+from mjx_eval.scorer.training.stream import Batch
+from mjx_eval.support.errors import InputError
+from mjx_eval.support.tables import Table, number
 
 FORMAT_VERSION = 1
 _BATCH = 4

@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from mjx_eval.data.errors import InputError
-from mjx_eval.data.files import user_path, write_text
-from mjx_eval.data.g1 import FPS
-from mjx_eval.data.new_folder import new_folder
+from mjx_eval.data.clip import BENCHMARK_RATE
 from mjx_eval.preferences.rollouts import Runs, candidate_arrays, named_runs, sound_frames
-from mjx_eval.results import Results
-from mjx_eval.rows import ClipResult
+from mjx_eval.results.rows import ClipResult
+from mjx_eval.results.run import Results
+from mjx_eval.support.errors import InputError
+from mjx_eval.support.files import user_path, write_text
+from mjx_eval.support.folders import new_folder
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ def export_rollouts(
 
 def _export_run(tracker: str, run: Results, draft: Path, out: Path) -> Iterator[dict[str, Any]]:
     """Writes below `draft`, and yields records that name the files as they will be in `out`."""
-    stamp = datetime.fromisoformat(run.provenance["date"]).strftime("%Y%m%d_%H%M%S")
+    stamp = datetime.fromisoformat(str(run.provenance.date)).strftime("%Y%m%d_%H%M%S")
     log_folder = f"{stamp}_{_safe_name(tracker)}_['rlhf_rollout']"
     (draft / log_folder / "traj_csv").mkdir(parents=True)
     for clip, motion_id in zip(run.clips, _motion_ids(run.clips), strict=True):
@@ -64,7 +64,7 @@ def _export_run(tracker: str, run: Results, draft: Path, out: Path) -> Iterator[
             "source_motion_path": str(out / source),
             "rollout_npz_path": str(out / file),
             "log_folder": log_folder,
-            "fps": FPS,
+            "fps": BENCHMARK_RATE,
             "num_frames": frames,
             "source_start_frame": 0,
             "source_end_frame": frames,

@@ -10,10 +10,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib import resources
 from typing import Any
 
-from mjx_eval.data.errors import InputError
 from mjx_eval.preferences.labelling import Labelling
-from mjx_eval.report.replay import replay_script
-from mjx_eval.scorer.pair_set import PairSet
+from mjx_eval.scorer.pairs.pair_set import PairSet
+from mjx_eval.support.errors import InputError
+from mjx_eval.viz.replay.script import replay_script
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ class LabelServer(ThreadingHTTPServer):
             super().__init__((host, port), _Handler)
         except (OSError, OverflowError) as error:
             raise InputError(
-                f"cannot listen on {host} port {port} ({error}); choose another --host or --port"
+                f"cannot listen on {host} port {port} ({error}); choose another `host=` or `port=`"
             ) from error
         everywhere = self.server_address[0] == "0.0.0.0"
         self.url = f"http://{socket.gethostname() if everywhere else host}:{self.server_port}"

@@ -4,13 +4,13 @@ import hashlib
 from collections import Counter
 from typing import Any
 
-from mjx_eval.data.errors import InputError
 from mjx_eval.preferences.measures import POSE_BLOCKS, reference_qpos, robot_qpos
-from mjx_eval.report.replay import pack
-from mjx_eval.scorer import shards
-from mjx_eval.scorer.pair_set import PairSet
-from mjx_eval.scorer.shards import DATASET, STRICT, Choice
-from mjx_eval.scorer.votes import RULE, Vote, append_votes, known_as
+from mjx_eval.scorer.pairs import shards
+from mjx_eval.scorer.pairs.pair_set import PairSet
+from mjx_eval.scorer.pairs.shards import DATASET, STRICT, Choice
+from mjx_eval.scorer.pairs.votes import RULE, Vote, append_votes, known_as
+from mjx_eval.support.errors import InputError
+from mjx_eval.viz.replay.script import pack
 
 _LONGEST_NAME = 40
 
@@ -29,7 +29,7 @@ class Labelling:
 
     def __init__(self, pairs: PairSet, votes_wanted: int) -> None:
         if votes_wanted < 1:
-            raise InputError(f"--votes is {votes_wanted}; give 1 or more")
+            raise InputError(f"`votes=` is {votes_wanted}; give 1 or more")
         self._folder, self._wanted = pairs.folder, votes_wanted
         # One order for all, so that judges who stop early still have pairs in common.
         order = sorted(pairs.pairs, key=lambda pair: _scrambled(pair.record_id))

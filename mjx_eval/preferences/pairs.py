@@ -11,17 +11,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mjx_eval.data.errors import InputError
-from mjx_eval.data.files import user_path
-from mjx_eval.data.g1 import FPS
-from mjx_eval.data.new_folder import new_folder
-from mjx_eval.data.sources import source_motions
+from mjx_eval.analysis.matching import match_clips
+from mjx_eval.data.clip import BENCHMARK_RATE
+from mjx_eval.data.motions.sources import source_motions
 from mjx_eval.preferences.rollouts import Runs, candidate_arrays, named_runs, sound_frames
-from mjx_eval.results import Results
-from mjx_eval.rows import ClipResult
-from mjx_eval.scorer import shards
-from mjx_eval.scorer.pair_set import PairSet, held_out_motions
-from mjx_eval.scorer.shards import FEWEST_FRAMES, PAIR_FRAMES
+from mjx_eval.results.rows import ClipResult
+from mjx_eval.results.run import Results
+from mjx_eval.scorer.pairs import shards
+from mjx_eval.scorer.pairs.pair_set import PairSet, held_out_motions
+from mjx_eval.scorer.pairs.shards import FEWEST_FRAMES, PAIR_FRAMES
+from mjx_eval.support.errors import InputError
+from mjx_eval.support.files import user_path
+from mjx_eval.support.folders import new_folder
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +60,7 @@ def make_pairs(
     if len(named) < 2:
         raise InputError("a pair takes two runs; give two or more, made on the same clips")
     if seed < 0:
-        raise InputError(f"--seed is {seed}; give 0 or more")
+        raise InputError(f"`seed=` is {seed}; give 0 or more")
     draws = _draw(_aligned_windows(named), sorted(named), count, np.random.default_rng(seed))
     held = _test_motions(draws, seed)
     done = itertools.count(1)
@@ -79,19 +80,23 @@ def make_pairs(
 
 def _aligned_windows(runs: Mapping[str, Results]) -> list[_Window]:
     """HumanScore's windows of each clip that every run has, as far as none diverged."""
-    rows = {name: {(c.clip, c.sha256): c for c in run.clips} for name, run in runs.items()}
-    common = sorted(set.intersection(*map(set, rows.values())))
+    names, matched = list(runs), match_clips(list(runs.values()))
+    common = sorted(
+        (rows for rows in matched if len(rows) == len(runs)),
+        key=lambda rows: (rows[0].clip, rows[0].sha256),
+    )
     if not common:
-        raise InputError("the runs have no clip in common; make them on the same --motions")
-    if others := len(set().union(*rows.values())) - len(common):
+        raise InputError("the runs have no clip in common; make them on the same `motions=`")
+    if others := len(matched) - len(common):
         log.warning("left out %d clips that are not the same in every run", others)
-    firsts, windows = [rows[min(runs)][key] for key in common], []
-    motion_ids = source_motions(clip.lineage for clip in firsts)
-    for key, first, motion_id in zip(common, firsts, motion_ids, strict=True):
-        clips = {name: of_run[key] for name, of_run in rows.items()}
+    windows = []
+    for rows, motion_id in zip(
+        common, source_motions(rows[0].lineage for rows in common), strict=True
+    ):
+        clips = {names[number]: clip for number, clip in rows.items()}
         frames = min(map(sound_frames, clips.values()))
         windows += [
-            _Window(clips, motion_id, first.category, start, min(start + PAIR_FRAMES, frames))
+            _Window(clips, motion_id, rows[0].category, start, min(start + PAIR_FRAMES, frames))
             for start in range(0, frames - FEWEST_FRAMES + 1, PAIR_FRAMES)
         ]
     return windows
@@ -105,7 +110,7 @@ def _draw(
     count = min(len(windows), PAPER_POOL) if count is None else count
     if not 1 <= count <= len(windows) * len(matches):
         raise InputError(
-            f"these runs have {len(windows) * len(matches)} different pairs, and --count is"
+            f"these runs have {len(windows) * len(matches)} different pairs, and `count=` is"
             f" {count}; give a count from 1 to that, or runs on more clips"
         )
     places = (np.arange(count) * len(windows) + random.integers(len(windows))) // count
@@ -155,7 +160,7 @@ def _row(draw: _Draw, arrays: Sequence[Mapping[str, np.ndarray]]) -> dict[str, A
         "source_start_frame": window.start,
         "source_end_frame": window.end,
         "num_frames": frames,
-        "fps": FPS,
+        "fps": BENCHMARK_RATE,
     }
     candidates = [
         {"candidate_idx": index, "tracker": name, "start_frame": 0, "end_frame": frames}

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mjx_eval.preferences.measures import Measured, measure
-from mjx_eval.scorer.faults import is_fallen
-from mjx_eval.scorer.pair_set import PairSet
-from mjx_eval.scorer.shards import Choice
-from mjx_eval.scorer.votes import RULE, Vote, append_votes
+from mjx_eval.scorer.humanscore.faults import is_fallen
+from mjx_eval.scorer.pairs.pair_set import PairSet
+from mjx_eval.scorer.pairs.shards import Choice
+from mjx_eval.scorer.pairs.votes import RULE, Vote, append_votes
 
 
 class Faults(NamedTuple):
@@ -31,7 +31,7 @@ _MARGIN = Faults(fallen=0.1, jitter=100, sliding=0.02, gait=0.1, posture=0.01)
 def faults_of(window: Measured) -> Faults:
     blocks, metrics = window
     return Faults(
-        fallen=is_fallen(blocks["imu_pose"], blocks["ref_pose"]).mean(),
+        fallen=float(is_fallen(blocks["imu_pose"], blocks["ref_pose"]).mean()),
         jitter=metrics["joint_jerk_mean"],
         sliding=np.nan_to_num(metrics["foot_slip"]),
         gait=1 - metrics["foot_contact_acc"],

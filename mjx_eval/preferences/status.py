@@ -2,10 +2,10 @@
 
 from collections import Counter
 
-from mjx_eval.scorer.pair_set import PairSet, describe_labels
-from mjx_eval.scorer.shards import DATASET, Pair
-from mjx_eval.scorer.votes import agreements
-from mjx_eval.tables import Table, number
+from mjx_eval.scorer.pairs.pair_set import PairSet, describe_labels
+from mjx_eval.scorer.pairs.shards import DATASET, Pair
+from mjx_eval.scorer.pairs.votes import agreements
+from mjx_eval.support.tables import Table, number
 
 
 def status_tables(pairs: PairSet) -> list[Table]:

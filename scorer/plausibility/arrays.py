@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from mjx_eval.data.errors import InputError
-from mjx_eval.data.layouts.source import Source, open_source
-from mjx_eval.data.limits import checked_rate
-from mjx_eval.data.text_table import read_lines, read_number_table, to_number
+from mjx_eval.data.motions.formats.source import Source, open_source
 from mjx_eval.scorer.plausibility.body import PAPER_FPS
 from mjx_eval.scorer.plausibility.keypoints import from_keypoints
 from mjx_eval.scorer.plausibility.mesh import intersecting_shares
 from mjx_eval.scorer.plausibility.movement import Movement
 from mjx_eval.scorer.plausibility.names import find_joints
+from mjx_eval.support.errors import InputError
+from mjx_eval.support.limits import checked_rate
+from mjx_eval.support.text_table import read_lines, read_number_table, to_number
 
 _KEYPOINTS = ("keypoints", "keypoints3d", "keypoints_3d", "joints3d", "joints_3d")
 _ALSO_KEYPOINTS = ("joints", "positions")  # if they are 3D: a robot's angles go by these too
@@ -124,7 +124,7 @@ def _keypoints(file: Source, key: str, fps: float | None) -> Movement:
             " name in `joint_names`"
         )
     if fps is None:
-        raise InputError(f"{file.path} stores no `fps`; add it, or give --fps")
+        raise InputError(f"{file.path} stores no `fps`; add it, or give `fps=`")
     unit = None
     if file.has("units") and math.prod(file.shape("units")) == 1:
         unit = np.asarray(file.arrays["units"]).astype(str).item().lower()

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from mjx_eval.data.array_files import reading_as
-from mjx_eval.data.limits import checked_rate
-from mjx_eval.data.text_table import read_lines
 from mjx_eval.scorer.plausibility import body
 from mjx_eval.scorer.plausibility.keypoints import from_keypoints
 from mjx_eval.scorer.plausibility.movement import Movement, median
 from mjx_eval.scorer.plausibility.names import TRUNK, find_joints
+from mjx_eval.support.array_files import reading_as
+from mjx_eval.support.limits import checked_rate
+from mjx_eval.support.text_table import read_lines
 
 _CHANNELS = {axis + kind for axis in "xyz" for kind in ("position", "rotation")}
 _DEEPEST = 200
@@ -58,7 +58,7 @@ def without_calibration(movement: Movement) -> Movement:
     if not jumping[0]:
         return movement
     count = held + int(np.cumprod(jumping).sum())
-    more = f" The next {count - 1} hold it or blend out of it, and went too." * (count > 1)
+    more = f" The next {count - 1} hold it or blend out of it, and went too." if count > 1 else ""
     note = f"Dropped the first frame, a calibration pose.{more}"
     return movement.without_first(count).noting(note)
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.interpolate import PchipInterpolator
 
-from mjx_eval.data.errors import InputError
-from mjx_eval.data.limits import MOST_HOURS, check_size, checked_rate
+from mjx_eval.support.errors import InputError
+from mjx_eval.support.limits import MOST_HOURS, check_size, checked_rate
 
 _RESAMPLED_FPS = 120  # at most
 _LONGEST_BRIDGED = 0.1  # s

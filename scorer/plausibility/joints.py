@@ -13,6 +13,7 @@ from scipy.spatial.transform import Rotation
 from mjx_eval.scorer.plausibility import body
 from mjx_eval.scorer.plausibility.metrics import range_excess, wrap_degrees
 from mjx_eval.scorer.plausibility.movement import stacked
+from mjx_eval.support.arrays import absolute
 
 LUMBAR = ("lumbar_extension", "lumbar_bending", "lumbar_rotation")
 LEG = ("hip_flexion", "hip_adduction", "hip_rotation", "knee_angle")
@@ -103,7 +104,7 @@ def _best_fit(names: tuple[str, ...], ways: np.ndarray) -> np.ndarray:
 def _continued(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Change from one way to the other wherever that is the shorter step."""
     stay, change = (
-        np.nansum(abs(wrap_degrees(way[1:] - first[:-1])), axis=-1) for way in (first, second)
+        np.nansum(absolute(wrap_degrees(way[1:] - first[:-1])), axis=-1) for way in (first, second)
     )
     changed = np.r_[0, np.cumsum(change < stay)] % 2 == 1
     return np.where(changed[:, None], second, first)

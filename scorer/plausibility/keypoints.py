@@ -7,10 +7,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from mjx_eval.data.errors import InputError
 from mjx_eval.scorer.plausibility import body
 from mjx_eval.scorer.plausibility.joints import ARM, LEG, Joints
 from mjx_eval.scorer.plausibility.movement import Movement, median, stacked
+from mjx_eval.support.errors import InputError
 
 type Points = Mapping[str, np.ndarray]  # (frames, 3) by the names of names.py; NaN where unknown
 

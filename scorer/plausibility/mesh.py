@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mjx_eval.data.errors import InputError
-from mjx_eval.data.extras import require
+from mjx_eval.support.errors import InputError
+from mjx_eval.support.extras import require
 
 
 def intersecting_shares(vertices: np.ndarray, faces: np.ndarray, source: object) -> np.ndarray:

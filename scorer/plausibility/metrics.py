@@ -10,9 +10,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mjx_eval.data.rotations import Array
 from mjx_eval.scorer.plausibility import body
 from mjx_eval.scorer.plausibility.body import Variant
+from mjx_eval.support.arrays import Array, absolute
 
 FLAG_ABOVE = 0.05  # the severity of III, V and VI
 LIMB_CONFIDENCE = (0.005, 0.03)  # severity runs from 0 to 1 between these
@@ -76,7 +76,7 @@ def bone_length(lengths: Array, median: Array) -> Verdicts:
 def range_excess(angles: Array, low: Array, high: Array) -> Array:
     """How far past the widened range, in half ranges; negative inside. Also takes NumPy arrays."""
     middle, half = (low + high) / 2, (high - low) / 2
-    return (abs(wrap_degrees(angles - middle)) - half - body.RANGE_TOLERANCE) / half
+    return (absolute(wrap_degrees(angles - middle)) - half - body.RANGE_TOLERANCE) / half
 
 
 @jax.jit(static_argnames="variant")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from mjx_eval.data.errors import InputError
+from mjx_eval.support.errors import InputError
 
 # Best first, and no name is used twice. So "leg" is the knee unless there is a shin, "foot" the
 # ankle unless there is an ankle, and "shoulder" the collar bone if there is an arm.

@@ -7,8 +7,14 @@ from typing import Literal
 
 import numpy as np
 
-from mjx_eval.data.errors import InputError
-from mjx_eval.data.text_table import (
+from mjx_eval.scorer.plausibility import body
+from mjx_eval.scorer.plausibility.clock import even_frames
+from mjx_eval.scorer.plausibility.keypoints import from_keypoints, known_points
+from mjx_eval.scorer.plausibility.metrics import wrap_degrees
+from mjx_eval.scorer.plausibility.movement import Movement, stacked
+from mjx_eval.scorer.plausibility.names import find_joints
+from mjx_eval.support.errors import InputError
+from mjx_eval.support.text_table import (
     DELIMITERS,
     Line,
     cells_of,
@@ -16,12 +22,6 @@ from mjx_eval.data.text_table import (
     read_number_table,
     to_number,
 )
-from mjx_eval.scorer.plausibility import body
-from mjx_eval.scorer.plausibility.clock import even_frames
-from mjx_eval.scorer.plausibility.keypoints import from_keypoints, known_points
-from mjx_eval.scorer.plausibility.metrics import wrap_degrees
-from mjx_eval.scorer.plausibility.movement import Movement, stacked
-from mjx_eval.scorer.plausibility.names import find_joints
 
 KneeFlexion = Literal["positive", "negative"]
 _KNEES = [body.COORDINATES.index(f"knee_angle_{side}") for side in body.SIDES]
@@ -56,7 +56,9 @@ def read_mot(path: Path, knee_flexion: KneeFlexion | None = None) -> Movement:
     if knee_flexion == "negative":
         angles[:, _KNEES] *= -1
     angles, fps, start, gaps = even_frames(columns["time"], angles, path)
-    return Movement(fps, len(angles), start, wrap_degrees(angles), notes=(*notes, *gaps))
+    return Movement(
+        fps, len(angles), start, np.asarray(wrap_degrees(angles)), notes=(*notes, *gaps)
+    )
 
 
 def _unjudged(angles: np.ndarray) -> list[str]:

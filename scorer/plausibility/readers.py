@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from mjx_eval.data.errors import InputError
 from mjx_eval.scorer.plausibility import arrays, bvh, opensim, video
 from mjx_eval.scorer.plausibility.movement import Movement
+from mjx_eval.support.errors import InputError
 
 # walk.limbs.csv belongs to walk.mp4, or to walk with any other suffix.
 COMPANIONS = (".limbs.csv", ".limbs.npz", ".mesh.npz")

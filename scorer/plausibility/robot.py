@@ -4,14 +4,17 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from mjx_eval.data import g1, kinematics
-from mjx_eval.data.errors import InputError
-from mjx_eval.data.robot import g1_model
+from mjx_eval.data import g1
+from mjx_eval.data.clip import BENCHMARK_RATE
+from mjx_eval.data.robots import kinematics
+from mjx_eval.data.robots.g1_model import G1
 from mjx_eval.scorer.plausibility import body
 from mjx_eval.scorer.plausibility.joints import ARM, LEG, Joints
 from mjx_eval.scorer.plausibility.movement import Movement
 from mjx_eval.scorer.plausibility.scores import ClipScore
 from mjx_eval.scorer.plausibility.scoring import score_movements
+from mjx_eval.support.arrays import Array
+from mjx_eval.support.errors import InputError
 
 _SIDES = dict(zip(body.SIDES, g1.SIDES, strict=True))
 _FORWARD_UP_RIGHT = np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]]).T
@@ -38,17 +41,17 @@ _SHAPES = {part: (part, part) for part in ("pelvis", "torso", "head")} | {
 }
 
 
-def score_g1(clips: Iterable[np.ndarray], variant: body.Variant = "revised") -> list[ClipScore]:
+def score_g1(clips: Iterable[Array], variant: body.Variant = "revised") -> list[ClipScore]:
     """Metrics III to VI of each (frames, 36) `qpos` at 50 Hz."""
     return score_movements(map(from_qpos, clips), variant)
 
 
-def from_qpos(qpos: np.ndarray) -> Movement:
+def from_qpos(qpos: Array) -> Movement:
     qpos = np.asarray(qpos, float)
     if qpos.shape[1:] != (g1.NQ,):
         raise InputError(f"G1 poses have the shape (frames, {g1.NQ}), not {qpos.shape}")
     if not len(qpos):  # a rollout that diverged at once
-        return Movement(g1.FPS, 0)
+        return Movement(BENCHMARK_RATE, 0)
     qpos = np.where(np.isfinite(qpos).all(axis=1, keepdims=True), qpos, np.nan)
     turns, capsules, radii = _kinematics(qpos)
     links = dict(zip(_LINKS, turns.swapaxes(0, 1), strict=True))
@@ -66,17 +69,17 @@ def from_qpos(qpos: np.ndarray) -> Movement:
         # Raising the toes is negative on the G1. The other hinges have no range, so no sign.
         for name, joint in _HINGES.items():
             joints.add_hinge(f"{name}_{s}", -angle[f"{side}_{joint}"])
-    return Movement(g1.FPS, len(qpos), 0, *joints.arrays(), capsules, radii)
+    return Movement(BENCHMARK_RATE, len(qpos), 0, *joints.arrays(), capsules, radii)
 
 
 def _kinematics(qpos: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """How each of _LINKS has turned from standing, and the parts' axes and radii."""
-    model = g1_model()
+    model = G1.model
     shapes = np.array([[model.geom(f"{s}_collision").id for s in _SHAPES[p]] for p in body.PARTS])
     poses = np.vstack([model.qpos0, qpos])
-    (turns,) = kinematics.forward(poses, None, ("xmat",), kinematics.body_ids(_LINKS))
+    (turns,) = kinematics.forward(G1, poses, None, ("xmat",), [G1.links[name] for name in _LINKS])
     centres, axes = kinematics.forward(
-        poses, None, ("geom_xpos", "geom_xmat"), shapes.ravel().tolist()
+        G1, poses, None, ("geom_xpos", "geom_xmat"), shapes.ravel().tolist()
     )
     turns = turns.reshape(len(poses), -1, 3, 3)
     centres, axes = (

@@ -13,12 +13,13 @@ import jax
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 
-from mjx_eval.data.errors import InputError
 from mjx_eval.scorer.plausibility import body, metrics
 from mjx_eval.scorer.plausibility.body import Variant
 from mjx_eval.scorer.plausibility.metrics import REACH, Verdicts
 from mjx_eval.scorer.plausibility.movement import Movement, median
 from mjx_eval.scorer.plausibility.scores import ClipScore, MetricScore, Worst
+from mjx_eval.support.arrays import Array
+from mjx_eval.support.errors import InputError
 
 _BLOCK = 2048  # frames in one call
 _HELD = 32 * _BLOCK  # frames read before any are scored
@@ -47,7 +48,7 @@ def score_movements(movements: Iterable[Movement], variant: Variant = "revised")
             steps = [test.step(batch[i]) for i in given]
             judged = _judge_in_steps(test.judge, list(given.values()), steps)
             for i, verdicts in zip(given, judged, strict=True):
-                if np.isfinite(verdicts.severity).any():
+                if np.isfinite(np.asarray(verdicts.severity)).any():
                     found[i][test.metric] = _score(test, verdicts, batch[i], variant)
         scores += [
             ClipScore(scored, movement.fps, movement.frames, movement.start, movement.notes)
@@ -175,7 +176,7 @@ def _judge(judge: Callable[..., Verdicts], clips: Sequence[Sequence[np.ndarray]]
 
 def _score(test: _Test, verdicts: Verdicts, movement: Movement, variant: Variant) -> MetricScore:
     frame = int(verdicts.load.argmax())
-    part, unit = test.channels[verdicts.channel[frame]]
+    part, unit = test.channels[int(verdicts.channel[frame])]
     worst = Worst(
         part,
         time=movement.start + frame / movement.fps,
@@ -190,11 +191,11 @@ def _score(test: _Test, verdicts: Verdicts, movement: Movement, variant: Variant
         flags = (_padded(flags, False) for flags in (verdicts.flagged, verdicts.counted))
         rated = metrics.rate(severity, *flags, variant=variant)
         rating = {name: float(value) for name, value in rated._asdict().items()}
-    judged = int(np.isfinite(verdicts.severity).sum())
-    return MetricScore(worst=worst, frames=judged, timeline=verdicts.severity, **rating)
+    judged = int(np.isfinite(np.asarray(verdicts.severity)).sum())
+    return MetricScore(worst=worst, frames=judged, timeline=np.asarray(verdicts.severity), **rating)
 
 
-def _padded(values: np.ndarray, filler: float) -> np.ndarray:
+def _padded(values: Array, filler: float) -> np.ndarray:
     """Longer by up to eight times, so that a few sizes serve all clips."""
     size = _BLOCK
     while size < len(values):

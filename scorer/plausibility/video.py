@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mjx_eval.data.errors import InputError
-from mjx_eval.data.extras import require
-from mjx_eval.data.files import existing
-from mjx_eval.data.limits import checked_rate
 from mjx_eval.scorer.plausibility.keypoints import from_keypoints
 from mjx_eval.scorer.plausibility.movement import Movement
+from mjx_eval.support.errors import InputError
+from mjx_eval.support.extras import require
+from mjx_eval.support.files import existing
+from mjx_eval.support.limits import checked_rate
 
 SUFFIXES = (".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi", ".gif")
 LANDMARKS = {
@@ -44,8 +44,8 @@ class Person(NamedTuple):
 
 def load_mediapipe(model: str | Path | None) -> tuple[Any, Path]:
     if model is None:
-        raise InputError("videos need --pose-model, a MediaPipe Pose Landmarker .task file")
-    model, mediapipe = existing(model, "--pose-model"), require("mediapipe", "pose")
+        raise InputError("videos need `pose_model=`, a MediaPipe Pose Landmarker .task file")
+    model, mediapipe = existing(model, "`pose_model=`"), require("mediapipe", "pose")
     if tuple(map(int, mediapipe.__version__.split(".")[:3])) > _LAST_PRIVATE_RELEASE:
         raise InputError(
             f"mediapipe {mediapipe.__version__} sends usage metrics to Google; install mjx-eval's"
@@ -86,7 +86,7 @@ def _landmarker(mediapipe: Any, model: Path) -> Any:
         return vision.PoseLandmarker.create_from_options(options)
     except (RuntimeError, ValueError) as error:
         raise InputError(
-            f"{model} is not a Pose Landmarker .task file ({str(error)[:200]}); check --pose-model"
+            f"{model} is not a Pose Landmarker .task file ({str(error)[:200]}); check `pose_model=`"
         ) from error
 
 

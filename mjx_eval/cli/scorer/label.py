@@ -26,7 +26,7 @@ class Args(PairOptions):
 def main(args: Args) -> None:
     from mjx_eval.cli.console import progress_bar, show
     from mjx_eval.preferences.status import status_tables
-    from mjx_eval.scorer.pair_set import PairSet
+    from mjx_eval.scorer.pairs.pair_set import PairSet
 
     pairs = PairSet.load(args.pairs)
     if args.rule:

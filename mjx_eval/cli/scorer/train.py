@@ -3,7 +3,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mjx_eval.cli.scorer.pair_options import PairOptions
-from mjx_eval.scorer.recipe import Recipe
+from mjx_eval.scorer.training.recipe import Recipe
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,7 +16,7 @@ class Args(Recipe, PairOptions):
 
 def main(args: Args) -> None:
     from mjx_eval.cli.console import progress_bar, show
-    from mjx_eval.scorer.training import train_scorer
+    from mjx_eval.scorer.training.train import train_scorer
 
     recipe = {field.name: getattr(args, field.name) for field in dataclasses.fields(Recipe)}
     with progress_bar("train", "steps") as progress:

@@ -1,0 +1,1 @@
+"""Published weights and datasets, and their cache."""

@@ -1,0 +1,1 @@
+"""The Robot record, kinematics, and the built-in robots."""

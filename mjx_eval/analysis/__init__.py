@@ -1,0 +1,1 @@
+"""Work on stored runs. Nothing here simulates."""

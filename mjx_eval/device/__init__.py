@@ -1,0 +1,1 @@
+"""The jitted block. Nothing here reads or writes a file."""

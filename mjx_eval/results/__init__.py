@@ -1,0 +1,1 @@
+"""Rows, summaries, intervals, provenance and the run folder. Nothing here imports JAX."""

@@ -1,0 +1,1 @@
+"""Questions that take new runs to answer."""

@@ -1,0 +1,1 @@
+"""The robot, drawn in a web page."""

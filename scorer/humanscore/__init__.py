@@ -1,0 +1,1 @@
+"""HumanScore's features, model and checkpoints, and the proxy."""

@@ -1,0 +1,1 @@
+"""Preference pairs, their labels, and the Align Rate."""

@@ -1,0 +1,1 @@
+"""Declared policies: their terms, and the TOML file."""
