@@ -222,3 +222,9 @@ def test_a_neighbours_order_is_not_taken_against_the_clips_own_stance(tmp_path):
     table(tmp_path / "standing.csv", np.tile(WALK[0], (50, 1)))
     with pytest.raises(InputError, match=r"standing.csv: does not say whether"):
         find_motions(tmp_path, fps=50)
+
+
+def test_a_table_that_lacks_a_column_is_not_told_that_its_x_is_a_bad_clock(tmp_path):
+    forward = np.column_stack([np.arange(len(WALK)) ** 2 / 1e4, WALK[:, 1:-1]])
+    with pytest.raises(InputError, match="has 35 columns"):
+        find_motions(table(tmp_path / "m.csv", forward), fps=50)

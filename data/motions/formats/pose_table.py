@@ -79,7 +79,9 @@ def _read(source: Source) -> Recording:
     fingers = [i for i, name in enumerate(header) if joints and _FINGER.search(name)]
     others = [i for i in range(values.shape[1]) if i not in joints + fingers]
     expected = [7] if joints else _widths(source.robot)
-    for clock in _clocks(values, header) if len(others) not in expected else ():
+    # Without a header, a steady walk along x looks like a clock, so only one column too many is.
+    spare = len(others) not in expected if header else len(others) - 1 in expected
+    for clock in _clocks(values, header) if spare else ():
         others.remove(clock)
         fps = _rate(values[:, clock], header[clock] if header else "first column") or fps
     named = joints_by_name(values, header, source.robot) if joints else None
