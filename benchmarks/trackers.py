@@ -17,7 +17,7 @@ from mjx_eval.cli.console import show
 from mjx_eval.support.tables import Table
 from mjx_eval.trackers.fingerprint import example_observation
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests/helpers"))
 import onnx_models
 
 LANES = (32, 320)

@@ -155,7 +155,7 @@ def _locate(source: str | Path) -> Path:
         raise InputError("the benchmark's clips are not cached; run `mjx-eval fetch humantracker`")
     if source == "":
         raise InputError("the path of the clips is empty; give a file, a folder or a manifest")
-    return existing(source, "`motions=`")
+    return existing(source, "the clips")
 
 
 def _select(motions: MotionList, selection: Selection) -> MotionList:
@@ -214,7 +214,9 @@ def _as_read(entry: Entry, file: MotionFile, verdict: Checked) -> Entry:
     listed, stored = entry.listed.hints.fps, verdict.stored_fps
     if listed and stored and abs(listed / stored - 1) > 0.01:
         log.warning("%s stores %g Hz, which is used, not the listed %g", entry.name, stored, listed)
-    hints = dataclasses.replace(file.hints, fps=None if stored else file.hints.fps)
+    # A rate that agrees with the stored one may have chosen it among several.
+    overruled = stored and abs((file.hints.fps or stored) / stored - 1) > 0.005
+    hints = dataclasses.replace(file.hints, fps=None if overruled else file.hints.fps)
     if any(file.borrowed):  # a split may part it from its neighbours
         hints = Hints(hints.fps, *verdict.orders)
     return dataclasses.replace(entry, listed=dataclasses.replace(entry.listed, hints=hints))

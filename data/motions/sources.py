@@ -54,6 +54,7 @@ def without_suffix(name: str) -> str:
 def _source_by_name(clip: Lineage) -> str:
     *folders, name = without_suffix(clip.name).split("/")
     folders = [folder for folder in folders if family_named(folder) != clip.family]
-    return "/".join(
-        filter(None, (_DERIVED.sub("", part).strip("_- ") for part in [*folders, name]))
-    )
+    parts = (_DERIVED.sub("", part).strip("_- ") for part in [*folders, name])
+    source = "/".join(filter(None, parts))
+    # Bare numbers, as in `segment_001` or `000`, name no motion outside their own family.
+    return source if any(map(str.isalpha, source)) else f"{clip.family}/{source or name}"

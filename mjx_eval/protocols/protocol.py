@@ -31,7 +31,7 @@ class Protocol:
     headline: tuple[str, ...]  # the summary's keys in the benchmark's own table
 
     def __post_init__(self) -> None:
-        keys = [SCORE.key, *(metric.key for metric in self.metrics)]
+        keys = [key for m in (SCORE, *self.metrics) for key in {m.key, m.pooled_key}]
         if twice := sorted({key for key in keys if keys.count(key) > 1}):
             raise InputError(f"two metrics have the key {twice[0]!r}; give each its own")
 

@@ -1,6 +1,6 @@
 """What a result came from. A default is what holds for files that do not have the field."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import msgspec
@@ -126,6 +126,9 @@ class Provenance(Identity, kw_only=True, frozen=True):
     def __getitem__(self, key: str) -> Any:
         """A field as `results.json` has it."""
         return as_json(self)[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.__struct_fields__)
 
 
 def as_json(record: _Record) -> dict[str, Any]:

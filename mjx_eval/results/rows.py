@@ -65,6 +65,11 @@ class ClipResult:
         return row
 
     @classmethod
+    def own_keys(cls) -> set[str]:
+        """Those of a row that are not metrics."""
+        return {field.name for field in dataclasses.fields(cls)} | {"success"}
+
+    @classmethod
     def from_json(cls, row: Mapping[str, Any]) -> "ClipResult":
         names = {field.name for field in dataclasses.fields(cls)}
         metrics = {key: value for key, value in row.items() if key not in names}

@@ -8,6 +8,7 @@ import numpy as np
 
 from mjx_eval.metrics import MetricSpec
 from mjx_eval.results.rows import ClipResult, plain
+from mjx_eval.support.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,15 @@ class Column(NamedTuple):
 
     values: np.ndarray  # (clips, ...); 0 where there is none
     weights: np.ndarray  # the same shape; 0 where there is no value
+
+
+def refuse_taken_keys(metrics: Iterable[MetricSpec]) -> None:
+    """A metric would overwrite a field of that name in a row or a summary."""
+    counts = {"total", "valid", "success_count", "error_count"}
+    taken = ClipResult.own_keys() | counts | columns([], ()).keys()
+    for key in (key for metric in metrics for key in (metric.key, metric.pooled_key)):
+        if key in taken:
+            raise InputError(f"results already have a field {key!r}; give the metric another key")
 
 
 def columns(clips: Sequence[ClipResult], metrics: Iterable[MetricSpec]) -> dict[str, Column]:

@@ -27,6 +27,7 @@ from mjx_eval.metrics import Metric
 from mjx_eval.protocols import HUMANTRACKER, PROTOCOLS, Protocol
 from mjx_eval.results import provenance as records
 from mjx_eval.results.run import Results
+from mjx_eval.results.summary import refuse_taken_keys
 from mjx_eval.runner import describe, hosts
 from mjx_eval.runner.jobs import Finished, Job, tables_now
 from mjx_eval.runner.ledger import Ledger
@@ -79,6 +80,7 @@ class Evaluator:
         self.tracker, self.settings = tracker, Settings(**settings)
         self._given, self._own_metrics = protocol, tuple(metrics)
         self.protocol = protocol = protocol.adapted(robot, self.settings.termination, metrics)
+        refuse_taken_keys(protocol.metrics)
         tracker.check_fits(protocol.robot)
         _require_rate(f"{tracker.name} acts", tracker.control_rate, protocol)
         self._timestep = protocol.physics_step if tracker.timestep is None else tracker.timestep

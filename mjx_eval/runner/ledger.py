@@ -150,7 +150,15 @@ class Ledger:
         folder = self._folders.get(setting)
         earlier = folder.earlier if folder and folder.rows else None
         if earlier and setting in self._unchanged:
-            return earlier
+            sitting = msgspec.structs.asdict(earlier.part(Sitting))
+            return msgspec.structs.replace(
+                self._provenances[setting],
+                lanes=earlier.lanes,
+                engine_reason=earlier.engine_reason,
+                resumed_from=earlier.resumed_from,
+                rescored_from=earlier.rescored_from,
+                **sitting,
+            )
         return msgspec.structs.replace(
             self._provenances[setting],
             lanes=self._lanes,

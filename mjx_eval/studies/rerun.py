@@ -1,5 +1,6 @@
 """Find a run's inputs again, and make sure by their hashes that they are the same."""
 
+import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from mjx_eval.data.motions.find import Motions, find_motions
 from mjx_eval.protocols import PROTOCOLS
 from mjx_eval.results.rows import ClipResult
 from mjx_eval.results.run import Results
-from mjx_eval.runner.describe import describe_scorer, tree_digest
+from mjx_eval.runner.describe import describe_scorer, describe_tracker, tree_digest
 from mjx_eval.runner.evaluator import Evaluator, ScorerSource, as_tracker
 from mjx_eval.scorer.labels import FIRST_PROXY_SHA256, PUBLISHED_LABEL
 from mjx_eval.support.errors import InputError
@@ -79,7 +80,8 @@ def motions_of(
         if clip.sha256 not in by_digest:
             raise InputError(
                 f"{clip.clip} is missing or has changed since the run; give the run's clips as"
-                " `motions=`, with the flags that it read them with"
+                " `motions=`, with the flags that it read them with. Version 0.1.0 resampled clips"
+                " that are not at 50 Hz otherwise, so its runs of those cannot be repeated"
             )
     return [by_digest[clip.sha256] for clip in clips]
 
@@ -108,4 +110,7 @@ def _tracker(run: Results, tracker: str | Tracker | None, weights: str | Path | 
             f"these are not the weights and gains that the run used ({files});"
             " give those with `tracker=` and `weights=`"
         )
+    now = describe_tracker(loaded, 0.0, None)
+    if now.clip_starts_at_robot and not recorded.clip_starts_at_robot:  # as in version 0.1.0
+        return dataclasses.replace(loaded, sees_clip_offset=True)
     return loaded

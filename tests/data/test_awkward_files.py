@@ -11,6 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from mjx_eval import InputError, find_motions, split_motions
 from mjx_eval.data.generate import generate_clip
+from mjx_eval.data.motions.sources import Lineage, source_motions
 
 ASAP_23 = [*range(19), *range(22, 26)]
 UNITREE_23 = [*range(13), *range(15, 20), *range(22, 27)]
@@ -228,3 +229,56 @@ def test_a_table_that_lacks_a_column_is_not_told_that_its_x_is_a_bad_clock(tmp_p
     forward = np.column_stack([np.arange(len(WALK)) ** 2 / 1e4, WALK[:, 1:-1]])
     with pytest.raises(InputError, match="has 35 columns"):
         find_motions(table(tmp_path / "m.csv", forward), fps=50)
+
+
+WAVE = generate_clip("walk", 120).qpos.astype(float)
+WAVE[:, 7 + 25] = np.linspace(0.2, 1.0, 120)  # the right elbow
+
+
+@pytest.mark.parametrize("last", [False, True])
+@pytest.mark.parametrize("finger", [np.zeros(120), np.full(120, 0.3), np.linspace(-1, 0, 120)])
+def test_fingers_are_found_after_each_arm_or_last(tmp_path, last, finger):
+    hand, joints = np.tile(finger[:, None], 7), WAVE[:, 7:]
+    blocks = [joints, hand, hand] if last else [joints[:, :22], hand, joints[:, 22:], hand]
+    np.savez(tmp_path / "a.npz", qpos=np.hstack([WAVE[:, :7], *blocks]), fps=50)
+    np.testing.assert_allclose(poses(tmp_path / "a.npz"), WAVE, atol=2e-6)
+
+
+def test_fingers_that_move_like_an_arm_need_names(tmp_path):
+    qpos = np.hstack([WAVE, np.tile(np.linspace(0, 1, 120)[:, None], 14)])
+    np.savez(tmp_path / "a.npz", qpos=qpos, fps=50)
+    with pytest.raises(InputError, match="which are the fingers"):
+        poses(tmp_path / "a.npz")
+    names = [*NAMES, *(f"finger_{i}" for i in range(14))]
+    np.savez(tmp_path / "a.npz", qpos=qpos, fps=50, joint_names=names)
+    np.testing.assert_allclose(poses(tmp_path / "a.npz"), WAVE, atol=2e-6)
+
+
+@pytest.mark.parametrize(
+    ("stored", "options"),
+    [
+        ({"fps": 25, "frame_time": np.arange(120) / 25}, {}),
+        ({"frame_time": np.arange(120) / 25}, {"fps": 25}),
+        ({"dt": np.full(120, 0.04)}, {}),
+    ],
+)
+def test_a_time_for_each_frame_does_not_hide_the_rate(tmp_path, stored, options):
+    np.savez(tmp_path / "a.npz", qpos=WALK, **stored)
+    np.testing.assert_allclose(poses(tmp_path / "a.npz", **options)[::2], WALK, atol=2e-6)
+
+
+def test_a_split_keeps_the_rate_that_chose_among_the_stored_ones(tmp_path):
+    (tmp_path / "clips").mkdir()
+    for i in range(4):
+        np.savez(tmp_path / f"clips/c{i}.npz", qpos=WALK[i:], fps=50, dt=0.005)
+    split_motions(find_motions(tmp_path / "clips", fps=50), tmp_path / "split")
+    assert all(
+        m.frames == 120 - int(m.name[-5]) for m in find_motions(tmp_path / "split/train.json")
+    )
+
+
+def test_bare_numbers_do_not_join_clips_as_one_source():
+    names = ["Daily/segment_001.npz", "Daily/segment_002.npz", "Daily/000.npz", "Ground/000.npz"]
+    clips = [Lineage(name, name.split("/")[0], "", "") for name in [*names, "Daily/000_M.npz"]]
+    labels = source_motions(clips)
+    assert len(set(labels)) == 4 and labels[4] == labels[2]

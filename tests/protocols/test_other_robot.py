@@ -135,3 +135,22 @@ def test_a_users_metric_is_stored_pooled_and_compared_and_an_edit_to_it_is_seen(
     assert compare(results, results, figures=["height"])["height"].figure.better == "higher"
     with pytest.raises(InputError, match="other own_metrics"):
         run(2)
+
+
+def test_a_rerun_pools_a_metric_as_it_is_now_declared(tmp_path):
+    clips = [generated_motion("crouch", 30), generated_motion("wave", 8)]
+    for weight in ("clips", "total_frames"):
+        own = Metric("height", "m", lambda frame: frame.robot.qpos[2], weight=weight)
+        evaluate("pd", clips, metrics=[own], out=tmp_path, lanes=1)
+    results = Results.load(tmp_path)
+    heights = [clip.metrics["height"] for clip in results.clips]
+    assert results.overall.figures["height"] == pytest.approx(np.average(heights, weights=[30, 8]))
+    assert "engine" in results.provenance and "nothing" not in results.provenance
+
+
+@pytest.mark.parametrize(
+    "key", ["MPJPE", "score", "length_ratio", "success", "success_rate", "total"]
+)
+def test_a_users_metric_cannot_take_the_place_of_a_result(key):
+    with pytest.raises(InputError, match=repr(key)):
+        Evaluator(load_tracker("pd"), None, metrics=[Metric(key, "m", lambda f: f.robot.qpos[2])])

@@ -1,5 +1,7 @@
 """Terms against MuJoCo, and their options against plain NumPy."""
 
+import dataclasses
+
 import jax
 import jax.numpy as jnp
 import mujoco
@@ -12,6 +14,7 @@ from mjx_eval.data.g1 import JOINTS
 from mjx_eval.data.generate import generate_clip
 from mjx_eval.data.robots.g1_model import G1
 from mjx_eval.data.robots.reference import derive_clip
+from mjx_eval.studies.rerun import native_evaluator
 from mjx_eval.trackers.builtin import hgpt, pd
 from mjx_eval.trackers.policy.declaration import Policy
 from mjx_eval.trackers.policy.layout import Term
@@ -172,6 +175,9 @@ def test_only_the_benchmarks_trackers_start_with_the_clips_offset_as_an_error(tm
     assert np.linalg.norm(seen[2:5]) == pytest.approx(5 * quirk, abs=1e-5)
     assert run.clips[0].metrics["root_pos_err_mm"] == pytest.approx(7000 / 3, rel=0.02)
     assert hgpt.POLICY.sees_clip_offset
+    # A run that recorded the offset as seen, as every one of version 0.1.0 did, is repeated so.
+    today = dataclasses.replace(tracker, sees_clip_offset=False)
+    assert native_evaluator(run, today, None, None, None).tracker.sees_clip_offset == quirk
 
 
 def test_inspect_shows_the_limit_that_applies_and_tables_count_undriven_joints():

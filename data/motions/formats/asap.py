@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from mjx_eval.data.motions.formats.layout import Layout, Recording, nameless_joints
+from mjx_eval.data.motions.formats.layout import Layout, Recording, stored_joints
 from mjx_eval.data.motions.formats.source import Source
 
 _KEYS = ("root_trans_offset", "root_rot", "dof")
@@ -26,7 +26,7 @@ def _read(source: Source) -> Recording:
     return Recording(
         source.frames(position, 3),
         source.frames(quat, 4),
-        nameless_joints(source.frames(joints, None), source.robot),
+        stored_joints(source, source.frames(joints, None)),
         source.rate(),
         quat_order="xyzw",
         order_of_23="asap23",

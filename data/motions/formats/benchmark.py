@@ -3,7 +3,7 @@
 import numpy as np
 
 from mjx_eval.data.clip import BENCHMARK_RATE, Clip
-from mjx_eval.data.motions.formats.layout import Layout, Recording, nameless_joints
+from mjx_eval.data.motions.formats.layout import Layout, Recording, nameless_joints, stored_joints
 from mjx_eval.data.motions.formats.source import Source
 
 _KEYS = {"navi_vel": "gv_vel", "kpt_npose": "kpt2gv_pose", "kpt_cvel": "kpt_cvel_in_gv"}
@@ -20,7 +20,9 @@ def _read(source: Source) -> Recording:
     }
     # Keypoints are stored only by the benchmark's converter, which writes 50 Hz and no rate.
     fps = source.rate() or (BENCHMARK_RATE if "kpt2gv_pose" in stored else None)
-    joints = nameless_joints(qpos[:, 7:], source.robot)
+    # Derived arrays would not follow joints that were put in another order by name.
+    angles = qpos[:, 7:]
+    joints = nameless_joints(angles, source.robot) if stored else stored_joints(source, angles)
     return Recording(
         qpos[:, :3], qpos[:, 3:7], joints, fps, usual_fps=BENCHMARK_RATE, stored=stored
     )

@@ -15,8 +15,6 @@ from mjx_eval.data.robots.robot import Robot
 from mjx_eval.support.errors import InputError
 from mjx_eval.support.text_table import letters_of
 
-# GMR's G1 with hands has seven finger joints after each arm.
-_WITHOUT_FINGERS = [*range(22), *range(29, 36)]
 _LEG = re.compile("hip|knee|ankle", re.IGNORECASE)
 _BODY_PART = re.compile("hip|knee|ankle|waist|torso|shoulder|elbow|wrist|neck|head", re.IGNORECASE)
 
@@ -72,7 +70,34 @@ def nameless_joints(angles: np.ndarray, robot: Robot) -> Joints:
             f"has {width} joints where the robot {robot.name} has"
             f" {' or '.join(map(str, nameless_widths(robot)))}; retarget it to that robot"
         )
-    return Joints(angles[:, _WITHOUT_FINGERS] if width > len(robot.joints) else angles)
+    return Joints(_without_fingers(angles) if width > len(robot.joints) else angles)
+
+
+def _without_fingers(angles: np.ndarray) -> np.ndarray:
+    """GMR's G1 has seven finger joints after each arm; others have all fourteen last."""
+    first, second = angles[:, 22:29], angles[:, 29:36]
+    lead = _likeness_to_left_hand(first) - _likeness_to_left_hand(second)
+    if lead == 0 and not np.array_equal(first, second, equal_nan=True):
+        raise InputError(
+            "has 43 nameless joints, and their motion does not show which are the fingers;"
+            " save it with joint_names"
+        )
+    return np.hstack([angles[:, :22], second if lead > 0 else first])
+
+
+def _likeness_to_left_hand(seven: np.ndarray) -> int:
+    """Fingers are left at zero, or held, or curl one way, where an arm's elbow would be."""
+    curled = (seven[:, 3:] < 0.02).all()
+    return int(not seven.any()) + int((seven == seven[:1]).all()) + int(curled)
+
+
+def stored_joints(source: Source, angles: np.ndarray) -> Joints:
+    """By name, if the file has the robot's names beside them."""
+    for key in filter(source.has, ("joint_names", "dof_names")):
+        names = source.names(key) if source.shape(key) == angles.shape[1:] else None
+        if names and any(joint_named(name, source.robot) in source.robot.joints for name in names):
+            return joints_by_name(angles, names, source.robot)
+    return nameless_joints(angles, source.robot)
 
 
 def joint_named(name: str, robot: Robot) -> str:

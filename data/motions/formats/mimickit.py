@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from mjx_eval.data.motions.formats.layout import Layout, Recording, nameless_joints
+from mjx_eval.data.motions.formats.layout import Layout, Recording, stored_joints
 from mjx_eval.data.motions.formats.source import Source
 
 
 def _read(source: Source) -> Recording:
     frames = source.frames("frames", None)
-    joints, turn = nameless_joints(frames[:, 6:], source.robot), frames[:, 3:6]
+    joints, turn = stored_joints(source, frames[:, 6:]), frames[:, 3:6]
     angle = np.linalg.norm(turn, axis=1, keepdims=True)
     # sinc stays finite where the root is not turned, and a NaN is left for the caller to name.
     quat = np.hstack([np.cos(angle / 2), turn * np.sinc(angle / (2 * np.pi)) / 2])

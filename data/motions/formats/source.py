@@ -42,6 +42,10 @@ class Source:
         """The keys that give the frame rate. That of the capture counts only if no other does."""
         keys = [key for key in self.arrays if isinstance(key, str)]
         own = [key for key in keys if letters_of(key) in (*_RATES, *_PERIODS)]
+        # A value for each frame, such as its time, is passed over if there is a plain rate too.
+        single = [key for key in own if math.prod(self.shape(key)) == 1]
+        if single or self.given_fps:
+            own = single or list(filter(self._is_constant, own))
         return own or [key for key in keys if letters_of(key) in _CAPTURE_RATES]
 
     def rate(self) -> float | None:
@@ -55,10 +59,13 @@ class Source:
         said = " and ".join(f"{rate:g} Hz as its {key}" for key, rate in rates.items())
         raise InputError(f"stores {said}; give the right one as `fps=`")
 
+    def _is_constant(self, key: str) -> bool:
+        return len(np.unique(self.numbers(key))) == 1
+
     def _rate_under(self, key: str) -> float:
-        if math.prod(self.shape(key)) != 1:
-            raise InputError(f"has several values for {key}; store one rate")
-        value = self.numbers(key).item()
+        if not self._is_constant(key):
+            raise InputError(f"has several values for {key}; store one rate, or give `fps=`")
+        value = self.numbers(key).item(0)
         if letters_of(key) not in _PERIODS:
             return limits.checked_rate(value, f"its {key}")
         rate = limits.checked_rate(1 / value if value else math.inf, f"1 / its {key}")
