@@ -97,7 +97,9 @@ class _Handler(BaseHTTPRequestHandler):
             judge = labelling.judge_named(request["judge"])
             if action == "vote":
                 return labelling.vote(judge, request["pair"], request["answer"])
-            return labelling.undo(judge) if action == "undo" else labelling.show(judge)
+            if action == "undo":
+                return labelling.undo(judge, request["pair"])
+            return labelling.show(judge)
 
     def _refuse(self, status: HTTPStatus, reason: str) -> None:
         self._reply(status, "text/plain", reason)

@@ -1,18 +1,30 @@
 """Which pair each judge sees next, on which sides, and what a key press then records."""
 
 import hashlib
-from collections import Counter
-from typing import Any
+import logging
+import time
+from collections import Counter, defaultdict
+from typing import Any, NamedTuple
 
 from mjx_eval.preferences.measures import POSE_BLOCKS, reference_qpos, robot_qpos
 from mjx_eval.scorer.pairs import shards
 from mjx_eval.scorer.pairs.pair_set import PairSet
 from mjx_eval.scorer.pairs.shards import DATASET, STRICT, Choice
-from mjx_eval.scorer.pairs.votes import RULE, Vote, append_votes, known_as
+from mjx_eval.scorer.pairs.votes import RULE, Vote, append_votes, known_as, majority
 from mjx_eval.support.errors import InputError
 from mjx_eval.viz.replay.script import pack
 
+log = logging.getLogger(__name__)
+
 _LONGEST_NAME = 40
+_HOLD_SECONDS = 120  # a judge who walks away must not keep a pair from the others
+
+
+class _Hold(NamedTuple):
+    """A pair on a judge's screen, which is about to get a vote."""
+
+    record_id: str
+    since: float
 
 
 def _scrambled(*words: str) -> bytes:
@@ -20,8 +32,13 @@ def _scrambled(*words: str) -> bytes:
 
 
 def _sides(judge: str, record_id: str) -> list[int]:
-    """The candidates on the left and the right. The same after a restart, as an open page needs."""
-    return [0, 1] if _scrambled(judge, record_id)[0] % 2 else [1, 0]
+    """The candidates on the left and the right, the same for every spelling of the name."""
+    return [0, 1] if _scrambled(judge.casefold(), record_id)[0] % 2 else [1, 0]
+
+
+def _choices_by_answer(judge: str, record_id: str) -> dict[str, Choice]:
+    left, right = (STRICT[index] for index in _sides(judge, record_id))
+    return {"left": left, "right": right, "similar": "similar", "cannot_compare": "bad_traj"}
 
 
 class Labelling:
@@ -35,7 +52,8 @@ class Labelling:
         order = sorted(pairs.pairs, key=lambda pair: _scrambled(pair.record_id))
         self._pairs = {pair.record_id: pair for pair in order}
         self._votes = {judge: dict(own) for judge, own in pairs.votes.items() if judge != RULE}
-        self._showing: dict[str, str] = {}
+        self._holds: dict[str, _Hold] = {}  # by the judge's case-folded name
+        self._damaged: set[str] = set()
 
     def judge_named(self, name: str) -> str:
         if not 0 < len(name.strip()) <= _LONGEST_NAME or not "".join(name.split()).isprintable():
@@ -44,36 +62,78 @@ class Labelling:
             raise InputError(f"{judge} is kept for labels that no judge gave; give another name")
         return judge
 
-    def show(self, judge: str, record_id: str | None = None) -> dict[str, Any]:
+    def show(self, judge: str, again: str | None = None) -> dict[str, Any]:
+        """The pair `again`, or else the first that the judge can help with and that can be read."""
+        self._holds.pop(judge.casefold(), None)
         own = self._votes.get(judge, {})
-        cast = Counter(key for votes in self._votes.values() for key in votes)
-        waiting = [key for key in self._pairs if key not in own and cast[key] < self._wanted]
-        self._showing.pop(judge, None)
-        cast.update(self._showing.values())  # a pair on another's screen is about to get a vote
-        record_id = record_id or min(waiting, key=lambda k: cast[k] >= self._wanted, default=None)
-        state = {"judge": judge, "done": len(own), "waiting": len(waiting), "pair": record_id}
-        if record_id is None:
-            return state
-        self._showing[judge] = record_id
-        ((pair, row),) = shards.read_rows([self._pairs[record_id]])
-        both = shards.candidates(pair, row, POSE_BLOCKS)
-        left, right = (pack(robot_qpos(both[index])) for index in _sides(judge, record_id))
-        return state | {"left": left, "right": right, "reference": pack(reference_qpos(both[0]))}
+        lacking = {key: count for key, count in self._votes_lacking().items() if key not in own}
+        held = self._holders()
+        free = [key for key, count in lacking.items() if count > held[key]]
+        shown: dict[str, Any] = {"pair": None}
+        for record_id in [again, *free] if again else free:
+            if motions := self._motions(judge, record_id):
+                self._holds[judge.casefold()] = _Hold(record_id, time.monotonic())
+                shown = {"pair": record_id, **motions}
+                break
+        return shown | {
+            "judge": judge,
+            "done": len(own),
+            "waiting": len(lacking.keys() - self._damaged),
+            "damaged": len(self._damaged),
+            "latest": self._latest_vote(judge),
+        }
 
     def vote(self, judge: str, record_id: str, answer: str) -> dict[str, Any]:
-        left, right = (STRICT[index] for index in _sides(judge, record_id))
-        choices: dict[str, Choice] = {"similar": "similar", "cannot_compare": "bad_traj"}
-        choices |= {"left": left, "right": right}
+        choices = _choices_by_answer(judge, record_id)
         if record_id not in self._pairs or answer not in choices:
             raise InputError("there is no such pair or answer; reload the page")
         self._record(Vote(judge, record_id, choices[answer]))
         return self.show(judge)
 
-    def undo(self, judge: str) -> dict[str, Any]:
-        """Take back the judge's latest vote, and show its pair again."""
-        if record_id := next(reversed(self._votes.get(judge, {})), None):
+    def undo(self, judge: str, record_id: str) -> dict[str, Any]:
+        """Take back the vote on this pair, and show it again. Asking twice does no more."""
+        if record_id not in self._pairs:
+            raise InputError("there is no such pair; reload the page")
+        if record_id in self._votes.get(judge, {}):
             self._record(Vote(judge, record_id, None))
         return self.show(judge, record_id)
+
+    def _votes_lacking(self) -> dict[str, int]:
+        """For each pair that is not settled. One without a majority always lacks a vote."""
+        cast = defaultdict(list)
+        for own in self._votes.values():
+            for record_id, choice in own.items():
+                cast[record_id].append(choice)
+        return {
+            key: max(1, self._wanted - len(cast[key]))
+            for key in self._pairs
+            if len(cast[key]) < self._wanted or not majority(cast[key])
+        }
+
+    def _holders(self) -> Counter[str]:
+        oldest = time.monotonic() - _HOLD_SECONDS
+        return Counter(hold.record_id for hold in self._holds.values() if hold.since > oldest)
+
+    def _motions(self, judge: str, record_id: str) -> dict[str, Any] | None:
+        """None for a damaged pair, which is left out from then on."""
+        if record_id in self._damaged:
+            return None
+        try:
+            ((pair, row),) = shards.read_rows([self._pairs[record_id]])
+            both = shards.candidates(pair, row, POSE_BLOCKS)
+        except InputError as error:
+            log.warning("pair %s is left out: %s", record_id, error)
+            self._damaged.add(record_id)
+            return None
+        left, right = (pack(robot_qpos(both[index])) for index in _sides(judge, record_id))
+        return {"left": left, "right": right, "reference": pack(reference_qpos(both[0]))}
+
+    def _latest_vote(self, judge: str) -> dict[str, str] | None:
+        if not (own := self._votes.get(judge)):
+            return None
+        record_id, choice = next(reversed(own.items()))
+        answers = {c: answer for answer, c in _choices_by_answer(judge, record_id).items()}
+        return {"pair": record_id, "answer": answers[choice]}
 
     def _record(self, vote: Vote) -> None:
         append_votes(self._folder, [vote])

@@ -63,6 +63,45 @@ def browser():
         yield started
 
 
+@contextlib.contextmanager
+def judging(browser, server, name, **options):
+    """A judge's page, whose clock moves only when the test moves it."""
+    with visit(browser, server.url, **options) as page:
+        page.clock.install(time=0)
+        page.clock.pause_at(3600)
+        page.fill("#name", name)
+        page.keyboard.press("Enter")
+        page.get_by_text(" done, ").wait_for()
+        yield page
+
+
+def press(page, key, done):
+    """Look at the pair for a second, press the key, and wait until `done` votes are counted."""
+    page.clock.fast_forward(1000)
+    page.keyboard.press(key)
+    page.get_by_text(f": {done} done").wait_for()
+
+
+def key_for_the_still_robot(page):
+    canvases = "[...document.querySelectorAll('canvas')].map((canvas) => canvas.toDataURL())"
+    before, after = (page.evaluate(f"replay.seek({n}), {canvases}") for n in (3, 4))
+    moving = [a != b for a, b in zip(before, after, strict=True)]
+    assert moving in ([True, False, False], [False, False, True])
+    return "d" if moving[0] else "a"
+
+
+def requests_of(page):
+    """A function that lists the actions which the page has asked for from now on."""
+    page.evaluate(
+        """() => {
+          const send = fetch;
+          window.asked = [];
+          window.fetch = (action, options) => (asked.push(action), send(action, options));
+        }"""
+    )
+    return lambda: page.evaluate("asked")
+
+
 def test_sides_are_shuffled_names_hidden_and_a_vote_goes_to_the_candidate_shown(tmp_path):
     desk, answers = Labelling(PairSet.load(unlabelled(tmp_path, 24)), 3), []
     state = desk.show("Ann")
@@ -151,41 +190,170 @@ def test_a_vote_survives_a_kill_and_can_still_be_undone(tmp_path):
         finally:
             server.kill()
     assert choices(tmp_path) == [None, "bad_traj"]
-    assert Labelling(PairSet.load(tmp_path), 3).undo("Ann")["pair"] == "p1"
+    assert Labelling(PairSet.load(tmp_path), 3).undo("Ann", "p1")["pair"] == "p1"
     assert choices(tmp_path) == [None, None]
 
 
-def test_a_judge_labels_with_the_keys_in_a_browser(browser, tmp_path, monkeypatch):
-    def wait_for(done):
-        page.get_by_text(f"<b>Ann</b>: {done} done").wait_for()
+def test_a_judge_labels_with_the_keys_and_is_told_what_was_saved(browser, tmp_path):
+    server = LabelServer(PairSet.load(unlabelled(tmp_path, 4)))
+    with serving(server), judging(browser, server, "<b>Ann</b>") as page:
+        assert "without falling" in page.inner_text("ol li >> nth=0")
+        press(page, key := key_for_the_still_robot(page), done=1)
+        side = {"a": "Left", "d": "Right"}[key]
+        assert page.inner_text("#receipt") == f"Saved vote 1: {side} is better"
+        press(page, "s", done=2)
+        press(page, "x", done=3)
+        assert set(choices(tmp_path)) == {"first", "similar", "bad_traj", None}
+        press(page, "u", done=2)
+        assert page.inner_text("#receipt") == "Took back vote 3: Cannot compare"
+        page.reload()
+        page.get_by_text("<b>Ann</b>: 2 done").wait_for()
+        press(page, "u", done=1)
+        press(page, "u", done=0)
+        assert page.inner_text("#receipt") == f"Took back vote 1: {side} is better"
+        assert choices(tmp_path) == [None] * 4
 
+
+def test_a_double_click_or_a_double_press_is_one_vote(browser, tmp_path):
+    server = LabelServer(PairSet.load(unlabelled(tmp_path, 4)))
+    with serving(server), judging(browser, server, "Ann") as page:
+        asked = requests_of(page)
+        page.clock.fast_forward(1000)
+        page.hover("[data-answer=similar]")
+        page.mouse.down(), page.mouse.up()
+        page.get_by_text("1 done").wait_for()
+        page.keyboard.press("s")
+        page.clock.fast_forward(1000)  # however slow the system lets a double-click be
+        page.mouse.down(click_count=2), page.mouse.up(click_count=2)
+        assert asked() == ["vote"]
+        page.focus("[data-answer=similar]")
+        page.keyboard.down("Enter")
+        page.get_by_text("2 done").wait_for()
+        page.clock.fast_forward(1000)
+        page.focus("[data-answer=similar]")
+        page.keyboard.down("Enter")  # still held
+        assert asked() == ["vote", "vote"]
+
+
+def test_arrows_step_and_never_vote_and_letters_vote_after_the_speed_menu(browser, tmp_path):
+    server = LabelServer(PairSet.load(unlabelled(tmp_path, 2)))
+    with serving(server), judging(browser, server, "Ann") as page:
+        asked = requests_of(page)
+        page.clock.fast_forward(1000)
+        page.evaluate("replay.seek(5)")
+        for key in ("Right", "Right", "Left", "Down", "Up"):
+            page.keyboard.press(f"Arrow{key}")
+        assert page.evaluate("[replay.frame, replay.playing]") == [6, False]
+        page.get_by_label("Speed").focus()
+        page.keyboard.press("ArrowRight")
+        assert page.evaluate("replay.frame") == 7 and asked() == []
+        press(page, "s", done=1)
+        assert asked() == ["vote"]
+
+
+def test_a_vote_goes_to_the_side_shown_under_any_spelling_of_the_name(browser, tmp_path):
+    server = LabelServer(PairSet.load(unlabelled(tmp_path, 4)))
+    spellings = ["Sam", "SAM", "sAm", "saM", "SAm", "sAM", "SaM", "sam"]
+    desk = Labelling(PairSet.load(tmp_path), 3)
+    assert len({desk.show(name, "p0")["left"] == STILL for name in spellings}) == 1
+    with (
+        serving(server),
+        judging(browser, server, "sam") as one,
+        judging(browser, server, "Sam") as other,
+    ):
+        for page in (one, other):
+            press(page, key_for_the_still_robot(page), done=1)
+            assert list(filter(None, choices(tmp_path))) == ["first"]
+
+
+def test_an_undo_whose_reply_was_lost_takes_back_one_vote(browser, tmp_path):
+    def lose_the_reply(route):
+        post(route.request.url, **json.loads(route.request.post_data))
+        route.abort()
+
+    append_votes(unlabelled(tmp_path, 3), [Vote("Ann", key, "similar") for key in ("p0", "p1")])
+    server = LabelServer(PairSet.load(tmp_path))
+    with serving(server), judging(browser, server, "Ann") as page:
+        page.route("**/undo", lose_the_reply, times=1)
+        press(page, "u", done=2)
+        page.get_by_text("does not answer").wait_for()
+        assert page.locator("#answers button:enabled").count() == 0
+        page.get_by_text("Try again", exact=True).click()
+        page.get_by_text("1 done").wait_for()
+        assert choices(tmp_path) == ["similar", None, None]
+        assert page.is_hidden("#problem")
+
+
+def test_a_damaged_pair_is_left_out_and_the_vote_before_it_is_saved(browser, tmp_path, caplog):
+    both = [window(30, shake, np.random.default_rng(0)) for shake in (0, 0.5)]
+    records = [record(f"p{i}", f"m{i}", both, None) for i in range(3)]
+    second = sorted(records, key=lambda row: labelling._scrambled(row["record_id"]))[1]
+    second["candidate_1_npz"] = b"cut short"
+    server = LabelServer(PairSet.load(write_pairs(tmp_path, records[:2], records[2:])))
+    with serving(server), judging(browser, server, "Ann") as page:
+        press(page, "s", done=1)
+        assert page.inner_text("#receipt") == "Saved vote 1: Similar" and page.is_hidden("#problem")
+        assert "left out: 1." in page.inner_text("#damaged")
+        press(page, "s", done=2)
+        assert page.is_visible("#finished")
+    assert choices(tmp_path) == [None if row is second else "similar" for row in records]
+    assert f"pair {second['record_id']} is left out" in caplog.text
+
+
+def test_the_last_pair_goes_to_one_judge_until_they_walk_away(browser, tmp_path, monkeypatch):
+    append_votes(unlabelled(tmp_path, 2), [Vote("Ann", "p0", "similar")])
+    server = LabelServer(PairSet.load(tmp_path), votes=1)
+    with serving(server):
+        assert post(server.url + "show", judge="Ann")["pair"] == "p1"
+        with judging(browser, server, "Bo") as page:
+            assert page.is_visible("#taken") and page.is_hidden("#finished")
+            assert page.is_hidden("#replay")
+            monkeypatch.setattr(labelling, "_HOLD_SECONDS", 0)
+            page.get_by_text("Look again").click()
+            page.locator("#taken").wait_for(state="hidden")
+            press(page, "x", done=1)
+    assert choices(tmp_path) == ["similar", "bad_traj"]
+
+
+def test_a_tie_is_offered_to_another_judge(browser, tmp_path):
+    votes = [Vote("Ann", "p0", "similar"), Vote("Ann", "p1", "similar"), Vote("Bo", "p1", "first")]
+    append_votes(unlabelled(tmp_path, 2), votes)
+    server = LabelServer(PairSet.load(tmp_path), votes=1)
+    with serving(server), judging(browser, server, "Cy") as page:
+        assert page.inner_text("#count") == "Cy: 0 done, 1 to go"
+        press(page, "s", done=1)
+        assert post(server.url + "show", judge="Di")["waiting"] == 0
+    assert choices(tmp_path) == ["similar", "similar"]
+
+
+def test_an_error_is_in_view_on_a_scrolled_page(browser, tmp_path, monkeypatch):
     def full_disk(*_):
         raise OSError("No space left on device")
 
-    server = LabelServer(PairSet.load(unlabelled(tmp_path, 4)))
-    with serving(server), visit(browser, server.url) as page:
-        page.fill("#name", "<b>Ann</b>")
-        page.keyboard.press("Enter")
-        wait_for(0)
-        assert "without falling" in page.inner_text("ol li >> nth=0")
-        page.keyboard.press(" ")
-        canvases = "[...document.querySelectorAll('canvas')].map((canvas) => canvas.toDataURL())"
-        before, after = (page.evaluate(f"replay.seek({n}), {canvases}") for n in (3, 4))
-        moving = [a != b for a, b in zip(before, after, strict=True)]
-        assert moving in ([True, False, False], [False, False, True])
-        for done, key in enumerate(["ArrowRight" if moving[0] else "ArrowLeft", "s", "x"], start=1):
-            page.keyboard.press(key)
-            wait_for(done)
-        assert set(choices(tmp_path)) == {"first", "similar", "bad_traj", None}
-        page.keyboard.press("u")
-        wait_for(2)
-        page.reload()
-        wait_for(2)
-        monkeypatch.setattr(labelling, "append_votes", full_disk)
-        page.keyboard.press("a")
-        page.get_by_text("No space left").wait_for()
-        wait_for(2)
-        assert sorted(filter(None, choices(tmp_path))) == ["first", "similar"]
+    server = LabelServer(PairSet.load(unlabelled(tmp_path, 2)))
+    small = {"width": 500, "height": 400}
+    with serving(server), judging(browser, server, "Ann", viewport=small) as page:
+        with monkeypatch.context() as patch:
+            patch.setattr(labelling, "append_votes", full_disk)
+            page.evaluate("scrollTo(0, 9999)")
+            press(page, "s", done=0)
+            page.get_by_text("No space left").wait_for()
+        box = page.locator("#problem").bounding_box()
+        assert page.evaluate("scrollY") > 200 and 0 <= box["y"] <= 400 - box["height"]
+        assert page.inner_text("#receipt") == "" and choices(tmp_path) == [None, None]
+        press(page, "s", done=1)
+
+
+def test_a_server_that_hangs_times_out(browser, tmp_path):
+    server = LabelServer(PairSet.load(unlabelled(tmp_path, 3)))
+    with serving(server), judging(browser, server, "Ann") as page:
+        with server.lock:
+            press(page, "s", done=0)
+            page.clock.fast_forward(15_000)
+            page.get_by_text("does not answer").wait_for()
+        page.get_by_text("Try again", exact=True).click()
+        page.get_by_text("Saved vote 1").wait_for()
+    assert list(filter(None, choices(tmp_path))) == ["similar"]
 
 
 def test_another_sites_page_cannot_vote_even_if_it_knows_the_link(browser, tmp_path):
