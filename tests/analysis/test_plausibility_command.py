@@ -1,4 +1,5 @@
 import csv
+import dataclasses
 import io
 import json
 import re
@@ -6,15 +7,18 @@ import sys
 
 import numpy as np
 import pytest
+from browser import chromium, visit
 from common import save_clip
 from humans import FPS, pose, save_bvh, save_mot, save_npz, walk
 from pytest import approx
 
 from mjx_eval import InputError
 from mjx_eval.analysis.plausibility import score_plausibility
+from mjx_eval.analysis.plausibility.results import Plausibility, ScoredClip
 from mjx_eval.data.robots.g1_model import G1
 from mjx_eval.data.robots.reference import derive_clip
 from mjx_eval.scorer.plausibility.robot import score_g1
+from mjx_eval.scorer.plausibility.scores import ClipScore, MetricScore, Worst
 
 
 @pytest.fixture
@@ -29,6 +33,31 @@ def models(tmp_path):
     np.savetxt(folder / "good/walk.limbs.csv", np.arange(96) < 24)
     (folder / "prompts.csv").write_text("name,text\nwalk,A person walks.\n")
     return folder
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as started:
+        yield started
+
+
+@pytest.fixture
+def made_up_page(tmp_path):
+    """The clip with the lowest single metric is not the one with the lowest overall."""
+    gap = Worst("upper_arm_l and upper_arm_r", 0.5, -3.2, "cm deep", load=-1.6)
+    fast = Worst("knee_angle_l", 0.25, 2400, "deg/s", load=2)
+
+    def clip(name, collision, extremes):
+        metrics = {
+            "self_collision": MetricScore(collision, gap, 24, np.zeros(24)),
+            "extremes": MetricScore(extremes, fast, 12, np.repeat([0.5, np.nan], 12)),
+        }
+        return ScoredClip(name, "all", ClipScore(metrics, 24, 24, 0, ()))
+
+    clips = [clip("one_fault_" * 12, 100, 40), clip("poor", 60, 50)]
+    unscored = ScoredClip("empty", "all", dataclasses.replace(clips[0].score, metrics={}))
+    Plausibility([unscored, *clips], "paper", {}).save(tmp_path)
+    return tmp_path / "plausibility.html"
 
 
 def standing_g1(knee=0.0):
@@ -56,6 +85,42 @@ def test_the_command_prints_and_saves_a_row_for_each_sub_folder(cli, models, tmp
     assert (rows[1]["bone_length"], rows[2]["joint_range_worst_part"]) == ("", "knee_angle_l")
     # Half height, from a half to three quarters of the clip.
     assert 'd="M500.0 100v-50H750.0V100z"' in (tmp_path / "out/plausibility.html").read_text()
+
+
+def test_the_page_starts_with_the_lowest_overall_and_marks_missing_metrics(browser, made_up_page):
+    rows = csv.DictReader(made_up_page.with_suffix(".csv").read_text().splitlines())
+    assert [row["overall"] for row in rows] == ["", "70.0", "55.0"]
+    with visit(browser, made_up_page) as page:
+        assert page.locator(".overall b").all_text_contents() == ["55.0", "70.0", "-"]
+        first = page.locator(".clip").first
+        assert first.locator("h3").text_content() == "poor"
+        missing = first.locator(".strip", has_text="Not scored").locator("> :first-child")
+        numerals = [text.split()[0] for text in missing.all_text_contents()]
+        assert numerals == ["I", "II", "III", "VI"]
+
+
+def test_the_page_words_a_gap_and_keeps_grey_for_unjudged_frames(browser, made_up_page):
+    with visit(browser, made_up_page) as page:
+        first = page.locator(".clip").first
+        assert first.locator(".moment").all_text_contents() == [
+            "upper_arm_l and upper_arm_r at 0.50 s (3.2 cm apart), within limits",
+            "knee_angle_l at 0.25 s (2,400 deg/s)",
+        ]
+        styles = "(all, name) => [...new Set(all.map((it) => getComputedStyle(it)[name]))]"
+        assert len(first.locator("h3, .moment").evaluate_all(styles, "color")) == 1
+        assert first.locator("svg").evaluate_all(styles, "backgroundColor") == ["rgba(0, 0, 0, 0)"]
+        bands = first.locator(".unknown").evaluate_all("all => all.map((it) => it.getBBox().width)")
+        assert bands == [0, 500]
+
+
+@pytest.mark.parametrize("width", [360, 780])
+def test_a_narrow_page_cuts_off_no_joint_or_moment(browser, made_up_page, width):
+    with visit(browser, made_up_page, viewport={"width": width, "height": 2000}) as page:
+        edges = page.locator(".moment, .overall, h3, svg").evaluate_all(
+            "all => all.map((it) => it.getBoundingClientRect().left + it.scrollWidth)"
+        )
+        assert len(edges) == 14 and max(edges) <= width
+        assert page.evaluate("document.documentElement.scrollWidth") == width
 
 
 def test_several_inputs_are_a_row_each(models):

@@ -6,14 +6,13 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from importlib import metadata, resources
+from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jinja2
-import numpy as np
-
 from mjx_eval.analysis.plausibility.inputs import OUTPUT_STEM
+from mjx_eval.analysis.plausibility.moments import describe_moment
+from mjx_eval.analysis.plausibility.page import render_page
 from mjx_eval.scorer.plausibility.body import Variant
 from mjx_eval.scorer.plausibility.scores import METRICS, TIERS, ClipScore, Scores, mean_scores
 from mjx_eval.support.errors import InputError
@@ -22,7 +21,6 @@ from mjx_eval.support.names import first_few
 from mjx_eval.support.tables import Table, csv_text, number
 
 FORMAT_VERSION = 1
-_TIMELINE_BARS = 400
 
 
 class ScoredClip(NamedTuple):
@@ -100,9 +98,8 @@ class Plausibility:
                 having = [(c.name, c.score.metrics[key]) for c in clips if key in c.score.metrics]
                 if having:
                     name, found = min(having, key=lambda it: (it[1].score, -it[1].worst.load))
-                    mark = "" if found.worst.past_limit else ", within limits"
                     title = f"{metric.numeral} {metric.title}"
-                    rows.append([name, title, number(found.score, 1), f"{found.worst}{mark}"])
+                    rows.append([name, title, number(found.score, 1), describe_moment(found.worst)])
         clips_by_note = defaultdict(list)
         for clip in self.clips:
             for note in clip.score.notes:
@@ -128,18 +125,11 @@ class Plausibility:
         texts = {
             "json": json.dumps(self.to_json(), indent=1, allow_nan=False),
             "csv": csv_text(list(rows[0]), (list(row.values()) for row in rows)),
-            "html": self._page(),
+            "html": render_page(self.table(), ((clip.name, clip.score) for clip in self.clips)),
         }
         folder.mkdir(parents=True, exist_ok=True)
         for suffix, text in texts.items():
             write_text(folder / f"{OUTPUT_STEM}.{suffix}", text)
-
-    def _page(self) -> str:
-        source = resources.files(__package__).joinpath("page.html").read_text("utf-8")
-        worst_first = sorted(self.clips, key=lambda clip: clip.lowest or 0)
-        return jinja2.Template(source, autoescape=True, trim_blocks=True).render(
-            table=self.table(), clips=worst_first, metrics=METRICS, bars=_bars
-        )
 
 
 def check_output(folder: Path) -> None:
@@ -200,18 +190,3 @@ def _clip_row(clip: ScoredClip) -> dict[str, Any]:
         row[f"{key}_worst_part"] = metric and metric.worst.part
         row[f"{key}_worst_time"] = metric and metric.worst.time
     return row | {"notes": " ".join(clip.score.notes)}
-
-
-def _bars(timeline: np.ndarray) -> tuple[str, str]:
-    """SVG paths in a 1000 x 100 box: the severity, and where there is none. No peak is lost."""
-    count = min(len(timeline), _TIMELINE_BARS)
-    edges = np.linspace(0, len(timeline), count + 1).astype(int)
-    peaks = np.fmax.reduceat(timeline, edges[:-1])
-    heights = np.nan_to_num(np.round(100 * peaks.clip(0, 1)), nan=-1)
-    starts = np.flatnonzero(np.r_[True, np.diff(heights) != 0])
-    x = 1000 * edges[np.r_[starts, count]] / len(timeline)
-    runs = list(zip(x, x[1:], heights[starts], strict=False))
-    return (
-        "".join(f"M{a:.1f} 100v-{h:.0f}H{b:.1f}V100z" for a, b, h in runs if h > 0),
-        "".join(f"M{a:.1f} 100V0H{b:.1f}V100z" for a, b, h in runs if h < 0),
-    )
