@@ -13,12 +13,19 @@ PICTURES = "[...document.querySelectorAll('canvas')].map(canvas => canvas.toData
 
 
 @pytest.fixture(scope="module")
-def page(tmp_path_factory):
+def module_page(tmp_path_factory):
     path = tmp_path_factory.mktemp("replay") / "page.html"
     start = "const replay = new Replay(document.body)"
     path.write_text(f"<!doctype html><body><script>{replay_script()}; {start}</script>")
     with chromium() as browser, visit(browser, path) as page:
         yield page
+
+
+@pytest.fixture
+def page(module_page):
+    """Afresh, since the camera outlasts a `load`."""
+    module_page.reload()
+    return module_page
 
 
 def load(page, *panels):
@@ -80,3 +87,98 @@ def test_play_advances_and_dragging_turns_the_camera(page):
     page.mouse.up()
     assert page.evaluate(PICTURES) != before
     assert page.evaluate("replay.frame") == frame
+
+
+def standing(frames, speed=0.0):
+    """A robot that stands on the floor, and slides forwards at `speed` m/s."""
+    qpos = np.repeat(generate_clip("wave", 50).qpos[:1], frames, axis=0).astype(float)
+    qpos[:, 0] += speed * np.arange(frames) / 50
+    return qpos
+
+
+def pictures_at(page, frame):
+    page.get_by_label("Frame").fill(str(frame))
+    return page.evaluate(PICTURES)
+
+
+@pytest.mark.parametrize("key", ["Shift+ArrowLeft", "Shift+ArrowDown", "+", "-"])
+def test_keys_turn_and_zoom_the_camera(page, key):
+    load(page, {"qpos": pack(standing(10))})
+    before = page.evaluate(PICTURES)
+    page.locator("canvas").press("ArrowLeft")
+    assert page.evaluate(PICTURES) == before
+    page.locator("canvas").press(key)
+    assert page.evaluate(PICTURES) != before
+
+
+def test_a_ghost_outside_the_picture_is_pointed_to(page):
+    places = []
+    for speed in (20, -20):
+        load(page, {"qpos": pack(standing(51)), "ghost": pack(standing(51, speed))})
+        pointer = page.locator(".ghost-pointer")
+        assert not pointer.is_visible()
+        page.get_by_label("Frame").fill("50")
+        assert pointer.is_visible() and pointer.inner_text().endswith("reference, 20.0 m")
+        places.append(pointer.bounding_box()["x"])
+    assert places[0] < 640 < places[1]  # the camera is on the robot's left
+
+
+def test_a_wrong_heading_shows(page):
+    """The ghosts match, so they are drawn alike only if the panels are seen from one side."""
+    ghost, turned = standing(2), standing(2)
+    turned[:, 3:7] = (0.5**0.5, 0, 0, 0.5**0.5)
+    ghost[:, 1] -= 1.5
+    ghost[:, 0] += 0.5
+    load(page, *({"qpos": pack(qpos), "ghost": pack(ghost)} for qpos in (standing(2), turned)))
+    amber_columns = """[...document.querySelectorAll('canvas')].map((canvas) => {
+      const { data } = canvas.getContext('2d').getImageData(0, 0, canvas.width, canvas.height);
+      const amber = [...data.keys()].filter((i) => i % 4 == 0 && data[i] - data[i + 2] > 100);
+      return amber.reduce((sum, i) => sum + ((i / 4) % canvas.width), 0) / amber.length;
+    })"""
+    left, right = page.evaluate(amber_columns)
+    assert left == pytest.approx(right, abs=1)
+
+
+@pytest.mark.parametrize("view", ["Still", "Feet"])
+def test_a_sliding_foot_leaves_a_streak_before_a_camera_that_keeps_still(page, view):
+    marked_pixels = """[...document.querySelectorAll('canvas')].map((canvas) => {
+      const { data } = canvas.getContext('2d').getImageData(0, 0, canvas.width, canvas.height);
+      return data.filter((r, i) => i % 4 == 0 && r > 190 && data[i + 1] < 70).length;
+    })"""
+    load(page, {"qpos": pack(standing(150))}, {"qpos": pack(standing(150, speed=0.1))})
+    page.get_by_label("Camera").select_option(label=view)
+    start, end = pictures_at(page, 0), pictures_at(page, 149)
+    assert start[0] == end[0] and start[1] != end[1]
+    planted, sliding = page.evaluate(marked_pixels)
+    assert sliding > 3 * planted and sliding > 50
+    viewpoints = page.evaluate(
+        """(qpos) => {
+          const camera = Object.assign(new ReplayCamera(), { view: replay.view });
+          camera.aimAt([qpos]);
+          return [0, 149].map((frame) => camera.viewpoint([qpos], frame));
+        }""",
+        standing(150, speed=0.1).tolist(),
+    )
+    assert viewpoints[0] == viewpoints[1]
+
+
+def test_a_streak_is_as_long_as_the_slide_and_a_lifted_foot_leaves_none(page):
+    marks = "qpos => new ReplayFootprints(qpos).marks(50)"
+    qpos = standing(51, speed=0.1)
+    lengths = [mark[-1][0] - mark[0][0] for mark in page.evaluate(marks, qpos.tolist())]
+    assert lengths == pytest.approx([0.1] * 4, abs=0.003)
+    qpos[:, 2] += 0.05
+    assert page.evaluate(marks, qpos.tolist()) == []
+
+
+def test_a_motion_rests_on_its_last_frame_before_it_loops(page):
+    load(page, {"qpos": pack(standing(10))})
+    frames = page.evaluate(
+        """() => {
+          let tick;
+          window.requestAnimationFrame = (next) => void (tick = next);
+          replay.play();
+          return Array.from({ length: 5 }, (_, i) => (tick(250 * i), replay.frame));
+        }"""
+    )
+    assert frames == [0, 9, 9, 9, 0]

@@ -28,30 +28,40 @@ const Figure = (() => {
     return posed;
   }
 
+  const inWorld = ({ at, quat }, point) => add(at, rotate(quat, point));
+
   function capsules(qpos) {
     const posed = links(qpos);
     return REPLAY_ROBOT.shapes.map(({ link, radius, ends }) => ({
       name: REPLAY_ROBOT.links[link].name,
       radius,
-      ends: ends.map((end) => add(posed[link].at, rotate(posed[link].quat, end))),
+      ends: ends.map((end) => inWorld(posed[link], end)),
     }));
   }
 
   const NEAR = 0.2; // m; nothing closer to the eye is drawn
 
-  /** A function from a point in the world to [x, y, pixels a metre there]. */
-  function camera(target, { azimuth, elevation, distance }, width, height) {
+  /**
+   * A function from a point in the world to [x, y, pixels a metre there].
+   * Its `bearing` is the angle on the screen towards a point, even one behind the eye.
+   */
+  function camera({ target, azimuth, elevation, distance }, width, height) {
     const [cos, sin] = [Math.cos(elevation), Math.sin(elevation)];
     const back = [cos * Math.cos(azimuth), cos * Math.sin(azimuth), sin];
     const right = [-Math.sin(azimuth), Math.cos(azimuth), 0];
     const up = cross(back, right);
     const focal = 2 * Math.min(height, 1.2 * width);
-    return (point) => {
+    const project = (point) => {
       const offset = add(point, target, -1);
       const depth = distance - dot(offset, back);
       const scale = depth > NEAR ? focal / depth : NaN;
       return [width / 2 + scale * dot(offset, right), height / 2 - scale * dot(offset, up), scale];
     };
+    project.bearing = (point) => {
+      const offset = add(point, target, -1);
+      return Math.atan2(-dot(offset, up), dot(offset, right));
+    };
+    return project;
   }
 
   /** The outline of two circles and what lies between them. */
@@ -64,9 +74,8 @@ const Figure = (() => {
     pen.closePath();
   }
 
-  /** Half-metre tiles that fade with distance from the target. */
-  function floor(pen, project, [x, y]) {
-    const [tile, reach] = [0.5, 8];
+  /** Tiles of `tile` metres that fade with distance from the target. */
+  function floor(pen, project, [x, y], tile, reach) {
     const [i0, j0] = [Math.round(x / tile), Math.round(y / tile)];
     pen.fillStyle = "#8a97a8";
     for (let i = i0 - reach; i < i0 + reach; i++) {
@@ -132,5 +141,5 @@ const Figure = (() => {
     pen.restore();
   }
 
-  return { links, capsules, camera, floor, shadow, body, ring, rotate };
+  return { links, capsules, camera, floor, shadow, body, ring, rotate, inWorld };
 })();

@@ -12,6 +12,7 @@ from mjx_eval.data.clip import BENCHMARK_RATE
 from mjx_eval.data.robots.g1_model import g1_table
 from mjx_eval.support.arrays import Array
 
+_SCRIPTS = ("body.js", "camera.js", "footprints.js", "replay.js")
 _STEP = 1e-3  # m, rad or quaternion units: under a pixel
 _LARGEST = 1e6  # a robot about to diverge may be anywhere
 
@@ -36,7 +37,7 @@ def pack(array: Array) -> dict[str, Any]:
 def replay_script() -> str:
     """JavaScript that defines the class `Replay`, for a `<script>` element."""
     robot = json.dumps(_robot(), separators=(",", ":"))
-    return f"const REPLAY_ROBOT = {robot};\n{asset('body.js')}\n{asset('replay.js')}"
+    return "\n".join([f"const REPLAY_ROBOT = {robot};", *map(asset, _SCRIPTS)])
 
 
 def asset(name: str, package: str = __package__) -> str:
