@@ -13,6 +13,7 @@ from scipy.spatial.transform import Rotation
 from watched_runs import MARKUP, diverged, stiff_and_soft
 
 from mjx_eval import InputError, Results
+from mjx_eval.protocols import humantracker
 from mjx_eval.results.stored_rollout import rollout_path
 from mjx_eval.scorer.plausibility.robot import score_g1
 from mjx_eval.viz.replay.playback import full_name, pinned_to_robot
@@ -20,6 +21,8 @@ from mjx_eval.viz.report import clips as clip_list
 from mjx_eval.viz.report import watch, write_report
 from mjx_eval.viz.report.overview import survival
 from mjx_eval.viz.report.timelines import timelines
+
+expect = pytest.importorskip("playwright.sync_api").expect
 
 
 @pytest.fixture(scope="module")
@@ -216,6 +219,193 @@ def test_a_clip_opens_at_its_failure_with_its_plausibility(page, runs):
     assert f"(off-protocol) {score.scores.overall:.1f} (III IV V VI)" in shown
 
 
+@pytest.fixture(scope="module")
+def opposed(runs, tmp_path_factory):
+    """The second run wins all 20 Daily clips, loses both of Few, and ties in Ground."""
+    passed, failed = (next(c for c in runs[0].clips if c.success == s) for s in (True, False))
+
+    def run(name, daily, few):
+        like = {"Daily": [daily] * 20, "Few": [few] * 2, "Ground": [passed, failed] * 4}
+        rows = [
+            dataclasses.replace(
+                clip,
+                clip=f"{family} {i}",
+                category=family,
+                sha256=f"{family}{i}",
+                source="",
+                total_frames=300,
+            )
+            for family, clips in like.items()
+            for i, clip in enumerate(clips)
+        ]
+        return with_provenance(with_rows(runs[0], rows), tracker={"name": name})
+
+    both = [run("old", failed, passed), run("new", passed, failed)]
+    return write_report(both, tmp_path_factory.mktemp("opposed"))
+
+
+def press_family(page, name):
+    page.locator("#families").get_by_text(name).click()
+
+
+def test_the_verdicts_and_plots_follow_the_family(opened, opposed):
+    with opened(opposed) as page:
+        verdict = page.locator(".comparison:visible summary")
+        assert "Succ %: better" in verdict.inner_text()
+        press_family(page, "Ground")
+        assert "Succ %: not distinguishable" in verdict.inner_text()
+        verdict.click()
+        families = page.locator(".comparison:visible td:nth-child(2)").all_text_contents()
+        assert set(families) == {"Ground"}
+        assert "Newly" not in page.inner_text(".comparison:visible")
+        assert "on 8 clips" in page.inner_text("header")
+        assert "Daily" not in page.text_content("#by-family")
+
+
+def test_too_few_clips_are_not_called_indistinguishable(opened, opposed):
+    with opened(opposed) as page:
+        press_family(page, "Few")
+        said = page.text_content(".comparison:visible")
+        assert "Succ %: too few clips to tell" in said and "distinguishable" not in said
+
+
+def test_the_replay_follows_the_family(page):
+    press_family(page, "Daily")
+    expect(page.locator("#clip-name")).to_have_text("Daily/walk_0")
+    assert page.is_visible("#replay canvas")
+
+
+def test_back_and_a_link_bring_the_same_view(page, browser, report):
+    def seen(page):
+        expect(page.locator("#clip-name")).to_contain_text("reach_0")
+        controls = "[...document.querySelectorAll('.bar :is(select, input)')].map(c => c.value)"
+        marked = page.locator("[aria-pressed=true], [aria-sort=descending]").all_text_contents()
+        return page.evaluate(controls), marked, listed(page), page.inner_text("#clips thead")
+
+    press_family(page, "Interaction")
+    page.select_option("#run-a", "1")
+    page.select_option("#run-b", "0")
+    page.select_option("#ghost", "path")
+    choose(page, "reach_0")
+    page.get_by_label("Outcome").select_option("only pd passed")
+    page.get_by_label("Search").fill("_0")
+    for _ in range(2):
+        page.get_by_role("button", name="Seconds").click()
+    before, link = seen(page), page.url
+    assert before[1:3] == (["Interaction", "Seconds"], ["reach_0"])
+    page.goto("about:blank")
+    page.go_back()
+    assert seen(page) == before
+    with visit(browser, report) as other:
+        other.goto(link)
+        assert seen(other) == before
+
+
+def test_an_address_that_names_nothing_gives_the_usual_view(page):
+    usual = listed(page), page.inner_text("#clip-name")
+    page.goto(f"{page.url}#family=x&clip=y&a=z&b=7&ghost=constructor&outcome=q&sort=%")
+    page.reload()
+    page.locator("#clip-name:not(:empty)").wait_for()
+    assert (listed(page), page.inner_text("#clip-name")) == usual
+
+
+def test_the_keyboard_reaches_play_without_choosing_other_clips(page):
+    page.locator("#clips tbody tr").nth(1).click()
+    page.keyboard.press("ArrowDown")
+    expect(page.locator("#clip-name")).to_contain_text(listed(page)[2])
+    chosen, play = page.url, page.get_by_role("button", name="Play", exact=True)
+    page.keyboard.press("Shift+Tab")
+    expect(page.locator("#clips th button").last).to_be_focused()
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    expect(play).to_be_focused()
+    assert page.url == chosen
+
+
+def test_worst_joints_include_each_runs_own_worst(runs, opened, tmp_path):
+    def run(errors):
+        clip = runs[0].clips[1]
+        metrics = clip.metrics | {"per_joint_error": errors}
+        return with_rows(runs[0], [dataclasses.replace(clip, metrics=metrics)])
+
+    with opened(write_report([run([1.0] * 28 + [0.0]), run([0.0] * 28 + [0.1])], tmp_path)) as page:
+        assert "right wrist yaw: 0.100" in page.text_content("#joints")
+
+
+def test_a_search_does_not_join_the_words_of_two_runs(runs, opened, tmp_path):
+    def run(*bodies):
+        rows = [
+            dataclasses.replace(
+                runs[0].clips[0], clip=f"clip {i}", failure_body=body, failure_rule="height"
+            )
+            for i, body in enumerate(bodies)
+        ]
+        return with_rows(runs[0], rows)
+
+    both = [run("left_wrist_yaw", "pelvis"), run("right_ankle_roll", "left_ankle_roll")]
+    with opened(write_report(both, tmp_path)) as page:
+        page.get_by_label("Search").fill("left ankle height")
+        assert listed(page) == ["clip 1"]
+
+
+def test_the_outcome_filter_outlasts_a_change_of_run(page):
+    page.get_by_label("Outcome").select_option("only pd passed")
+    page.select_option("#run-b", "")
+    page.select_option("#run-b", "1")
+    assert page.inner_text("#outcome :checked") == "only pd passed"
+    assert listed(page) == ["reach_0"]
+
+
+def test_long_names_stay_distinct_and_leave_room_for_both_runs(runs, opened, tmp_path):
+    stem = "a_long_name_with_every_setting_in_it_" * 3
+    rows = [dataclasses.replace(runs[0].clips[0], clip=f"{stem}take{n}") for n in (1, 2)]
+    both = [
+        with_provenance(with_rows(runs[0], rows), tracker={"name": f"{stem}step{n}"})
+        for n in (1, 2)
+    ]
+    with opened(write_report(both, tmp_path)) as page:
+        for place in ("#run-a option", "#clips th:has(.swatch)"):
+            names = page.locator(place).all_text_contents()
+            assert [name[-5:] for name in names] == ["step1", "step2"]
+        overflowing = page.locator(
+            "html, #scroller, #clips td, .wide:has(#leaderboard)"
+        ).evaluate_all(
+            "all => all.filter(e => e.scrollWidth > e.clientWidth).map(e => e.id || e.tagName)"
+        )
+        assert overflowing == []
+
+
+def test_the_legend_names_the_reference_and_the_rules_limits(page):
+    height, rotation = humantracker._LIMITS.ravel()
+    legend = page.inner_text("#legend")
+    assert "Amber is the reference" in legend
+    assert f"{height:g} m in height or {rotation:g} rad in rotation" in legend
+
+
+def test_the_page_follows_a_dark_theme(page):
+    def brightness(selector, part):
+        colour = page.locator(selector).first.evaluate(f"e => getComputedStyle(e).{part}")
+        return np.mean([int(level) for level in re.findall(r"\d+", colour)[:3]])
+
+    for scheme, dark in [("light", False), ("dark", True)]:
+        page.emulate_media(color_scheme=scheme)
+        for ground in ("body", ".card", "#search", ".caveats"):
+            assert (brightness(ground, "backgroundColor") < 64) == dark
+        assert (brightness("#replay canvas", "backgroundImage") < 64) == dark
+        assert (brightness("#replay canvas + div", "color") > 192) == dark
+
+
+def test_a_narrow_window_keeps_the_robots_in_view_and_the_slider_usable(browser, report):
+    with visit(browser, report, viewport={"width": 360, "height": 600}) as page:
+        robots = page.locator("#replay canvas").first
+        choose(page, "wave_0")
+        expect(robots).to_be_in_viewport(ratio=0.99)
+        page.locator("#timelines").evaluate("e => e.scrollIntoView({ block: 'end' })")
+        expect(robots).to_be_in_viewport(ratio=0.99)
+        assert page.get_by_label("Frame").bounding_box()["width"] > 150
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
 def test_names_and_descriptions_stay_text(runs, opened, tmp_path):
     marked = with_provenance(runs[0], tracker={"name": f"tracker{MARKUP}"})
     with opened(write_report([marked, runs[1]], tmp_path, worst=0, clips=f"name{MARKUP}")) as page:
@@ -278,6 +468,9 @@ def test_watch_plays_a_clip_inside_a_notebook(runs, browser, tmp_path):
         assert frame.locator("#clip-name:not(:empty)").text_content() == f"name{MARKUP}"
         assert frame.locator("#replay canvas").is_visible()
         assert not frame.locator("#leaderboard").is_visible()
+        picture = frame.locator("#replay canvas").element_handle()
+        frame.locator("#ghost").select_option("none")  # the frame has no address to write to
+        picture.wait_for_element_state("hidden")
 
 
 def test_a_report_replaces_only_an_earlier_report(runs, tmp_path, cli):

@@ -13,6 +13,15 @@ const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 const largest = (values) => values.reduce((a, b) => (b > a ? b : a), 0);
 
+/** Cut in the middle, since checkpoints and takes differ at the end. No two come out alike. */
+function shortNames(names, most) {
+  const head = Math.floor(most / 3);
+  const cut = names.map((name) =>
+    name.length > most ? `${name.slice(0, head)}\u2026${name.slice(head + 1 - most)}` : name,
+  );
+  return cut.map((name, i) => (cut.indexOf(name) < cut.lastIndexOf(name) ? `${name} [${i + 1}]` : name));
+}
+
 const Charts = {
   /** Maps 0 to `top` onto pixels, with about `count` round ticks. */
   axis(top, from, to, count) {
@@ -41,12 +50,11 @@ const Charts = {
     const count = groups[0].bars.length;
     const thickness = count > 1 ? 12 : 16;
     const pitch = count * thickness + 7;
-    const longest = Math.min(24, largest(groups.map((group) => group.label.length)));
-    const left = 14 + 6.6 * longest;
+    const labels = shortNames(groups.map((group) => group.label), 24);
+    const left = 14 + 6.6 * largest(labels.map(({ length }) => length));
     top ??= largest(groups.flatMap(({ bars }) => bars.map((bar) => bar.high ?? bar.value)));
     const x = Charts.axis(top, left, width - 46, 1);
     const rows = groups.map((group, row) => {
-      const name = group.label.length > longest ? `${group.label.slice(0, 22)}\u2026` : group.label;
       const bars = group.bars.map(({ colour, name, text, value, low, high }, i) => {
         const y = 6 + row * pitch + i * thickness;
         const middle = y + thickness / 2 - 1;
@@ -56,11 +64,11 @@ const Charts = {
           {},
           svg("title", {}, `${name}, ${group.label}: ${text}`),
           svg("rect", { ...box, fill: colour }),
-          low != null && line(x(low), middle, x(high), middle, { stroke: "#0f172a" }),
+          low != null && line(x(low), middle, x(high), middle, { class: "mark" }),
           label(width, middle + 4, text, "end"),
         );
       });
-      return [label(left - 8, 5 + (row + 0.5) * pitch, name, "end"), bars];
+      return [label(left - 8, 5 + (row + 0.5) * pitch, labels[row], "end"), bars];
     });
     const height = groups.length * pitch + 4;
     return svg("svg", { width, height }, line(left, 0, left, height), rows);

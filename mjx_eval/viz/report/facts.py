@@ -6,7 +6,7 @@ A report gets passed around, so none of this holds a path on the machine that wr
 from collections.abc import Sequence
 from dataclasses import replace
 
-from mjx_eval.analysis.comparison import compare
+from mjx_eval.analysis.comparison import Comparison, Difference, compare
 from mjx_eval.data.clip import BENCHMARK_RATE
 from mjx_eval.results.provenance import Provenance
 from mjx_eval.results.run import Results, caveats_of
@@ -35,7 +35,8 @@ def title(names: Sequence[str]) -> str:
     return " vs ".join(names) if len(names) < 3 else first_few(names, 4)
 
 
-def subtitle(entries: Sequence[Entry]) -> str:
+def subtitle(entries: Sequence[Entry], family: str | None) -> str:
+    entries = [entry for entry in entries if family in (None, entry.first.category)]
     minutes = sum(entry.frames for entry in entries) / BENCHMARK_RATE / 60
     clips = counted(len(entries), "clip")
     return f"mjx-eval report on {clips}, {minutes:,.1f} minutes of motion"
@@ -55,8 +56,8 @@ def caveats(runs: Sequence[Results], names: Sequence[str], entries: Sequence[Ent
     return found
 
 
-def comparisons(runs: Sequence[Results], names: Sequence[str]) -> list[tuple[str, Table]]:
-    """Each later run against the first, on what they share: a verdict and its table."""
+def comparisons(runs: Sequence[Results], names: Sequence[str]) -> list[Comparison]:
+    """Each later run against the first, on what they share."""
     baseline, *others = (replace(run, folder=None) for run in runs)
     found = []
     for run, name in zip(others, names[1:], strict=True):
@@ -64,9 +65,27 @@ def comparisons(runs: Sequence[Results], names: Sequence[str]) -> list[tuple[str
             comparison = compare(baseline, run, shared=True)
         except InputError:  # no clip in common, which `caveats` says
             continue
-        comparison = replace(comparison, baseline=names[0], run=name)
-        found.append((repr(comparison), comparison.table()))
+        found.append(replace(comparison, baseline=names[0], run=name))
     return found
+
+
+def verdicts(comparison: Comparison, family: str | None) -> tuple[str, Table]:
+    """A line of verdicts on one family or on all clips, and the table behind it."""
+    shown = replace(
+        comparison,
+        differences=[d for d in comparison.differences if family in (None, d.family)],
+        flipped=[pair for pair in comparison.flipped if family in (None, pair[0].category)],
+    )
+    line = "; ".join(
+        f"{d.figure.label}: {_verdict(d)}" for d in shown.differences if d.family == family
+    )
+    table = shown.table()
+    rows = [[*row[:-1], _verdict(d)] for row, d in zip(table.rows, shown.differences, strict=True)]
+    return f"{shown.title}. {line or 'Nothing in common to compare'}.", replace(table, rows=rows)
+
+
+def _verdict(difference: Difference) -> str:
+    return difference.verdict if difference.interval else "too few clips to tell"
 
 
 def provenance(runs: Sequence[Results], names: Sequence[str]) -> Table:

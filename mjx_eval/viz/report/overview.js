@@ -1,17 +1,18 @@
-// The run's figures as the page holds them, and the part above the clips.
-const $ = (id) => document.getElementById(id);
-const DATA = JSON.parse($("data").textContent);
-const figureText = ({ scale, decimals }, value) => value == null ? "-" : (scale * value).toFixed(decimals);
-const figureLabel = (figure) => `${figure.label}\u00a0${figure.better === "higher" ? "\u2191" : "\u2193"}`;
-const swatch = ({ colour }) => html("span", { class: "swatch", style: `background:${colour}` });
+// The part above the clips.
 
 /** `family` is one of DATA.families, whose first is all clips. */
 function drawOverview(family) {
-  const views = DATA.runs
+  const views = RUNS
     .map((run, number) => ({ run, ...family.views[number] }))
     .filter((view) => view.clips);
+  for (const name of document.querySelectorAll(".family-name")) {
+    name.textContent = family === ALL_CLIPS ? "" : family.name;
+  }
+  for (const part of document.querySelectorAll("[data-family]")) {
+    part.hidden = DATA.families[part.dataset.family] !== family;
+  }
   drawLeaderboard(views);
-  drawFamilies();
+  drawFamilies(family === ALL_CLIPS ? DATA.families.slice(1) : [family]);
   const curves = views.map(({ run, survival }) => ({ colour: run.colour, corners: survival }));
   $("survival").replaceChildren(Charts.survival($("survival").clientWidth, curves));
   const causes = [...new Set(views.flatMap((view) => Object.keys(view.causes)))];
@@ -37,7 +38,7 @@ function drawLeaderboard(views) {
         html(
           "tr",
           {},
-          html("td", { class: "headline" }, swatch(run), run.name),
+          html("td", { class: "headline name" }, swatch(run), run.name),
           html("td", {}, clips.toLocaleString("en")),
           DATA.figures.map((figure, i) => cell(figure, figures[i])),
         ),
@@ -45,7 +46,7 @@ function drawLeaderboard(views) {
   );
 }
 
-function drawFamilies() {
+function drawFamilies(families) {
   const figures = DATA.figures.filter((figure) => figure.headline);
   const plots = figures.map(() => html("div"));
   $("by-family").replaceChildren(
@@ -54,9 +55,9 @@ function drawFamilies() {
     ),
   );
   figures.forEach((figure, i) => {
-    const groups = DATA.families.slice(1).map(({ name, views }) => ({
+    const groups = families.map(({ name, views }) => ({
       label: name,
-      bars: DATA.runs.map((run, number) => {
+      bars: RUNS.map((run, number) => {
         const [value, low, high] = views[number]?.figures[i] ?? [];
         return { ...run, value, low, high, text: figureText(figure, value) };
       }),
@@ -65,10 +66,10 @@ function drawFamilies() {
   });
 }
 
-/** Bars for the labels with the largest values. */
-function drawRanking(id, views, labels, valueOf, decimals, most) {
+/** Bars for the `most` labels with the largest values, and for each run's own largest. */
+function drawRanking(id, views, labels, valueOf, decimals, most = Infinity) {
   const total = ({ bars }) => bars.reduce((sum, bar) => sum + (bar.value ?? 0), 0);
-  const groups = labels
+  const ranked = labels
     .map((label) => ({
       label,
       bars: views.map((view) => {
@@ -77,7 +78,11 @@ function drawRanking(id, views, labels, valueOf, decimals, most) {
       }),
     }))
     .filter(total)
-    .sort((a, b) => total(b) - total(a))
-    .slice(0, most);
+    .sort((a, b) => total(b) - total(a));
+  const worstOfEach = views.map((_, run) => {
+    const worst = largest(ranked.map(({ bars }) => bars[run].value));
+    return ranked.find(({ bars }) => bars[run].value === worst);
+  });
+  const groups = ranked.filter((group, place) => place < most || worstOfEach.includes(group));
   $(id).replaceChildren(groups.length ? Charts.bars($(id).clientWidth, groups) : "None recorded.");
 }

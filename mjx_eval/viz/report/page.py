@@ -26,7 +26,16 @@ type Run = Results | str | Path
 _MARK = '<meta name="generator" content="mjx-eval report">'
 # Amber is the ghost's and red is a failure's.
 _COLOURS = ("#3b74c4", "#14967f", "#8b5cc7", "#d1609b", "#7a8b2a", "#2aa7c9", "#9a6a45", "#5b6b7f")
-_SCRIPTS = ("charts.js", "timelines.js", "overview.js", "clips.js")
+_SCRIPTS = (
+    "charts.js",
+    "data.js",
+    "view.js",
+    "overview.js",
+    "timelines.js",
+    "clip.js",
+    "clips.js",
+    "main.js",
+)
 
 
 def write_report(
@@ -101,6 +110,8 @@ def _page(runs: Sequence[Results], worst: int, clips: Sequence[str], *, whole: b
     names, entries = facts.run_names(runs), list_clips(runs)
     replays = choose_replays(entries, worst, clips)
     listed = entries if whole else list(replays) or entries[:1]
+    families = [None, *in_paper_order({family for run in runs for family in run.families})]
+    compared = facts.comparisons(runs, names) if whole else []
     return _template().render(
         mark=Markup(_MARK),
         style=Markup(asset("page.css", __package__)),
@@ -109,23 +120,26 @@ def _page(runs: Sequence[Results], worst: int, clips: Sequence[str], *, whole: b
         ),
         whole=whole,
         title=facts.title(names),
-        subtitle=facts.subtitle(entries),
+        subtitles=[facts.subtitle(entries, family) for family in families],
         caveats=facts.caveats(runs, names, entries),
-        comparisons=facts.comparisons(runs, names) if whole else [],
+        comparisons=[[facts.verdicts(each, family) for each in compared] for family in families],
         provenance=facts.provenance(runs, names),
-        data=_data(runs, names, listed, list(replays)),
+        data=_data(runs, names, families, listed, list(replays)),
         replays=dict(enumerate(replays.values())),
     )
 
 
 def _data(
-    runs: Sequence[Results], names: Sequence[str], entries: Sequence[Entry], played: list[Entry]
+    runs: Sequence[Results],
+    names: Sequence[str],
+    families: Sequence[str | None],
+    entries: Sequence[Entry],
+    played: list[Entry],
 ) -> dict[str, Any]:
     headline = list(dict.fromkeys(figure for run in runs for figure in run.headline))
     measured = [f for f in DIAGNOSTICS if any(r.overall.figures[f.key] is not None for r in runs)]
     figures = headline + measured
     of_clips = [figure for figure in figures if figure != SUCCESS]
-    families = [None, *in_paper_order({family for run in runs for family in run.families})]
     replay_numbers = {entry: {"replay": number} for number, entry in enumerate(played)}
 
     def described(figures: Sequence[Statistic]) -> list[dict[str, Any]]:

@@ -71,7 +71,7 @@ function drawTimelines(width, frames, shown, reference, seek) {
   if (!bottom) return { element: "", moveTo() {} };
 
   const failures = shown.filter(({ result }) => !result.success);
-  const cursor = line(0, 0, 0, bottom, { stroke: "#0f172a" });
+  const cursor = line(0, 0, 0, bottom, { class: "mark" });
   const element = svg(
     "svg",
     { width, height: bottom + 16 },
