@@ -41,8 +41,10 @@ class Worst:
         return self.load > 1
 
     def __str__(self) -> str:
-        value = f"{self.value:,.0f}" if abs(self.value) >= 100 else f"{self.value:.3g}"
-        return f"{self.part} at {self.time:.2f} s ({value} {self.unit})"
+        apart = self.unit == "cm deep" and self.value < 0  # the nearest two parts do not touch
+        size, unit = (-self.value, "cm apart") if apart else (self.value, self.unit)
+        value = f"{size:,.0f}" if abs(size) >= 100 else f"{size:.3g}"
+        return f"{self.part} at {self.time:.2f} s ({value} {unit})"
 
 
 @dataclass(frozen=True)
