@@ -3,6 +3,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from browser import chromium
 from common import SHARED
 from hypothesis import settings
 
@@ -71,3 +72,9 @@ def converters_timing(monkeypatch):
         return resample(qpos, (len(qpos) - 1) / (frames - 1), frames)
 
     monkeypatch.setattr(decode, "_resample", evenly)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as started:
+        yield started

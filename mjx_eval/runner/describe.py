@@ -30,16 +30,21 @@ def tree_digest(tree: Any) -> str:
     return digest.hexdigest()
 
 
-def describe_tracker(tracker: Tracker, timestep: float, code: str | None) -> records.TrackerRecord:
+def clip_starts_at_robot(tracker: Tracker) -> bool:
+    """True only of a policy that can tell where the clip is."""
     terms = tracker.policy.layout.terms if tracker.policy else []
     reads_position = any(term.source in ("anchor_pos", "xy_error") for term in terms)
+    return reads_position and not tracker.sees_clip_offset
+
+
+def describe_tracker(tracker: Tracker, timestep: float, code: str | None) -> records.TrackerRecord:
     return records.TrackerRecord(
         name=tracker.name,
         files=dict(tracker.files),
         sha256=tree_digest((tracker.weights, tracker.gains)),
         code_sha256=code,
         timestep=timestep,
-        clip_starts_at_robot=reads_position and not tracker.sees_clip_offset,
+        clip_starts_at_robot=clip_starts_at_robot(tracker),
     )
 
 

@@ -12,7 +12,7 @@ from mjx_eval.data.motions.find import Motions, find_motions
 from mjx_eval.protocols import PROTOCOLS
 from mjx_eval.results.rows import ClipResult
 from mjx_eval.results.run import Results
-from mjx_eval.runner.describe import describe_scorer, describe_tracker, tree_digest
+from mjx_eval.runner.describe import clip_starts_at_robot, describe_scorer, tree_digest
 from mjx_eval.runner.evaluator import Evaluator, ScorerSource, as_tracker
 from mjx_eval.scorer.labels import FIRST_PROXY_SHA256, PUBLISHED_LABEL
 from mjx_eval.support.errors import InputError
@@ -110,7 +110,6 @@ def _tracker(run: Results, tracker: str | Tracker | None, weights: str | Path | 
             f"these are not the weights and gains that the run used ({files});"
             " give those with `tracker=` and `weights=`"
         )
-    now = describe_tracker(loaded, 0.0, None)
-    if now.clip_starts_at_robot and not recorded.clip_starts_at_robot:  # as in version 0.1.0
+    if clip_starts_at_robot(loaded) and not recorded.clip_starts_at_robot:  # as in version 0.1.0
         return dataclasses.replace(loaded, sees_clip_offset=True)
     return loaded

@@ -7,7 +7,7 @@ import sys
 
 import numpy as np
 import pytest
-from browser import chromium, visit
+from browser import visit
 from common import save_clip
 from humans import FPS, pose, save_bvh, save_mot, save_npz, walk
 from pytest import approx
@@ -33,12 +33,6 @@ def models(tmp_path):
     np.savetxt(folder / "good/walk.limbs.csv", np.arange(96) < 24)
     (folder / "prompts.csv").write_text("name,text\nwalk,A person walks.\n")
     return folder
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
-        yield started
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
-from browser import chromium, visit
+from browser import visit
 from made_up_pairs import record, window, write_pairs
 
 from mjx_eval import InputError
@@ -55,12 +55,6 @@ def post(url, headers=(), **request):
     except urllib.error.HTTPError as refusal:
         with refusal:
             return refusal.code
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
-        yield started
 
 
 @contextlib.contextmanager

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from browser import chromium, visit
+from browser import visit
 from common import with_provenance
 from scipy import stats
 from scipy.spatial.transform import Rotation
@@ -33,12 +33,6 @@ def runs(pd_evaluator, tmp_path_factory):
 @pytest.fixture(scope="module")
 def report(runs):
     return write_report(runs, worst=3, clips="wave_0")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
 
 
 @pytest.fixture
